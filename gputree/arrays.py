@@ -1,0 +1,9 @@
+"""Type names for arrays."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
+AnyArray: TypeAlias = Any
