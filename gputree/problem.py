@@ -46,3 +46,13 @@ class Settings:
     @property
     def n_features(self) -> int:
         return len(self.n_categories)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how the work is done. None of this changes a tree."""
+
+    backend: str = "numpy"  # "numpy" or "cuda"
+    threads: int = 1
+    memory_limit: int | None = None  # bytes; None is what the device has free, or no cap on the host
+    verbose: bool = False

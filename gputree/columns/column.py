@@ -1,0 +1,25 @@
+"""What the numbers in one feature stand for."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["number", "boolean", "datetime", "duration", "category"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Booleans are 0 and 1, dates are microseconds since 1970 UTC, durations are microseconds."""
+
+    name: str | None = None
+    kind: Kind = "number"
+    # The value of each code, as plain Python strings, numbers or booleans.
+    categories: tuple[Any, ...] = ()
+    # Rare values past the cap. They share the code len(categories).
+    pooled: tuple[Any, ...] = ()
+    # The zone in which dates are shown; None for dates that have none.
+    time_zone: str | None = None
+
+    @property
+    def n_codes(self) -> int:
+        """0 unless the column is categorical."""
+        return len(self.categories) + bool(self.pooled)
