@@ -1,0 +1,1 @@
+"""The CUDA backend: the only part of gputree that imports CuPy."""

@@ -1,0 +1,114 @@
+"""The GPU itself: whether it works, its limits, its memory and other libraries' arrays in it."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cupy
+
+from gputree.arrays import AnyArray
+
+__all__ = ["Limits", "cupy", "limits", "prove_working", "view_of", "working_memory"]
+
+_OLDEST_ARCHITECTURE = (7, 5)
+_TRIAL_SOURCE = 'extern "C" __global__ void trial(int* total) { atomicAdd(total, (int)threadIdx.x); }'
+_TRIAL_THREADS = 32
+
+
+@dataclass(frozen=True)
+class Limits:
+    name: str
+    architecture: tuple[int, int]
+    multiprocessors: int
+    shared_bytes: int  # the most that one block may opt in to, static and dynamic together
+    total_bytes: int
+
+    @property
+    def free_bytes(self) -> int:
+        """What can be allocated now: what the driver has free, and what CuPy's pool holds unused."""
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+def limits() -> Limits:
+    """The current device's limits."""
+    return _limits_of(cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _limits_of(device_id: int) -> Limits:
+    properties = cupy.cuda.runtime.getDeviceProperties(device_id)
+    return Limits(
+        name=properties["name"].decode(),
+        architecture=(properties["major"], properties["minor"]),
+        multiprocessors=properties["multiProcessorCount"],
+        shared_bytes=properties["sharedMemPerBlockOptin"],
+        total_bytes=properties["totalGlobalMem"],
+    )
+
+
+def prove_working() -> str:
+    """Compile and run a kernel, and describe the GPU. NotImplementedError means that it is too old."""
+    gpu = limits()
+    description = "{} (sm_{}{}, {})".format(gpu.name, *gpu.architecture, _readable(gpu.total_bytes))
+    if gpu.architecture < _OLDEST_ARCHITECTURE:
+        oldest = "sm_{}{}".format(*_OLDEST_ARCHITECTURE)
+        raise NotImplementedError(f"{description} is too old: the kernels need {oldest} or later.")
+    total = cupy.full(1, 0, "int32")
+    cupy.RawKernel(_TRIAL_SOURCE, "trial")((1,), (_TRIAL_THREADS,), (total,))
+    if total.get()[0] != sum(range(_TRIAL_THREADS)):
+        raise RuntimeError(f"{description} gave a wrong sum")
+    return description
+
+
+def view_of(array: Any) -> AnyArray:
+    if isinstance(array, cupy.ndarray):
+        return array
+    # DLPack first: it always orders the producer's stream before ours, the array interface only may.
+    if hasattr(type(array), "__dlpack__"):
+        return cupy.from_dlpack(array)
+    return cupy.asarray(array)
+
+
+@contextmanager
+def working_memory(rows: Any = None) -> Iterator[None]:
+    """Work on the GPU where `rows` lie (else the current one), and give its memory back however that ends.
+
+    Arrays come from CuPy's default pool, which reuses blocks from level to level and obeys the user's limit.
+    Only what is unreferenced on the way out can be returned, so hold the arrays in a function called inside.
+    """
+    with rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device():
+        pool = cupy.get_default_memory_pool()
+        try:
+            yield
+        except BaseException as error:
+            shortage = _shortage(error) if isinstance(error, cupy.cuda.memory.OutOfMemoryError) else None
+            # A notebook keeps the last traceback, whose frames would keep every array of the fit.
+            traceback.clear_frames(error.__traceback__)
+            if shortage:
+                raise MemoryError(shortage) from None
+            raise
+        finally:
+            pool.free_all_blocks()
+
+
+def _shortage(error: Any) -> str:
+    # The pickled form is the only public way to the sizes.
+    wanted, held, pool_limit = error.__reduce__()[1]
+    free = limits().free_bytes
+    if pool_limit:
+        free = min(free, max(pool_limit - held, 0))
+    return (
+        f"Out of GPU memory: {_readable(wanted)} more was needed with {_readable(held)} already in use, "
+        f"and {_readable(free)} is free. Set memory_limit, or use backend='numpy'."
+    )
+
+
+def _readable(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} GiB"
