@@ -1,0 +1,188 @@
+"""Which values of a column reach a node, and how to say so."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.export.wording import category, column_names, exact_number, printable, quantity
+from gputree.record import Record
+from gputree.tree import LEAF
+
+LISTED_RARE_VALUES = 10
+# In pictures: a threshold of more characters than this is rounded, and a longer set is cut short.
+BRIEF_NUMBER = 12
+BRIEF_SET = 36
+
+
+class Condition(NamedTuple):
+    """Values in (low, high], or with one of `codes` where that is given; and perhaps missing ones."""
+
+    low: float | None = None
+    high: float = math.inf
+    codes: frozenset[int] | None = None
+    missing: bool = True
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no present value meets it."""
+        return self.codes == frozenset() or (self.low is not None and self.low >= self.high)
+
+    def within(self, other: "Condition") -> "Condition":
+        """The values that meet both."""
+        low = max((bound for bound in (self.low, other.low) if bound is not None), default=None)
+        codes = self.codes if self.codes is None or other.codes is None else self.codes & other.codes
+        return Condition(low, min(self.high, other.high), codes, self.missing and other.missing)
+
+
+ANYTHING = Condition()
+
+
+class Branch(NamedTuple):
+    """A node, with the way to it."""
+
+    node: int
+    depth: int
+    feature: int  # the column that the parent tests; -1 at the root
+    condition: Condition  # the parent's test, less the categories and missing values ruled out above it
+    path: dict[int, Condition]  # every test since the root, merged by column
+
+
+ROOT = Branch(0, 0, -1, ANYTHING, {})
+
+
+def split_conditions(record: Record, node: int) -> tuple[Condition, Condition]:
+    """What the node sends left, and what it sends right."""
+    tree = record.tree
+    column = record.columns[tree.feature[node]]
+    threshold = float(tree.threshold[node])
+    missing_left = bool(tree.missing_go_to_left[node])
+    if column.kind == "boolean":
+        goes_left = np.array([0, 1]) <= threshold
+    elif column.n_codes:
+        goes_left = tree.left_categories[tree.category_set[node], : column.n_codes]
+    else:
+        return Condition(high=threshold, missing=missing_left), Condition(threshold, missing=not missing_left)
+    left, right = (frozenset(np.flatnonzero(side).tolist()) for side in (goes_left, ~goes_left))
+    return Condition(codes=left, missing=missing_left), Condition(codes=right, missing=not missing_left)
+
+
+def children(record: Record, parent: Branch) -> list[Branch]:
+    """Left, then right; none for a leaf."""
+    tree, node = record.tree, parent.node
+    if tree.children_left[node] == LEAF:
+        return []
+    feature = int(tree.feature[node])
+    above = parent.path.get(feature, ANYTHING)
+    branches = []
+    nodes = int(tree.children_left[node]), int(tree.children_right[node])
+    for child, test in zip(nodes, split_conditions(record, node), strict=True):
+        merged = test.within(above)
+        own = Condition(test.low, test.high, merged.codes, merged.missing)
+        branches.append(Branch(child, parent.depth + 1, feature, own, parent.path | {feature: merged}))
+    return branches
+
+
+def walk(record: Record, max_depth: int | None = None) -> Iterator[Branch]:
+    """The nodes down to `max_depth`, each before its left and then its right subtree."""
+    pending = [ROOT]
+    while pending:
+        branch = pending.pop()
+        yield branch
+        if max_depth is None or branch.depth < max_depth:
+            pending += reversed(children(record, branch))
+
+
+class Phrases:
+    """Puts conditions into words. A threshold is exact, or else it is marked with a tilde."""
+
+    def __init__(
+        self, record: Record, *, show_missing: bool = True, decimals: int | None = None, brief: bool = False
+    ) -> None:
+        self.names = [printable(name) for name in column_names(record)]
+        self._record = record
+        self._show_missing = show_missing
+        self._decimals = decimals
+        self._brief = brief
+        self._spreads: dict[int, float] = {}
+
+    def condition(self, feature: int, condition: Condition) -> str:
+        name = self.names[feature]
+        if condition.is_empty:
+            return f"{name} is missing" if condition.missing else f"{name} has no possible value"
+        if condition.codes is not None:
+            text = self._membership(feature, condition.codes)
+        else:
+            text = self._range(feature, condition.low, condition.high)
+        if not text:
+            return f"{name} is anything" if condition.missing else f"{name} is not missing"
+        return f"{text} or missing" if condition.missing and self._show_missing else text
+
+    def rule(self, path: dict[int, Condition]) -> str:
+        parts = [self.condition(feature, condition) for feature, condition in path.items()]
+        if len(parts) > 1:
+            parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
+        return " and ".join(parts) or "always"
+
+    def _range(self, feature: int, low: float | None, high: float) -> str:
+        name = self.names[feature]
+        if low is not None:
+            start, from_start = self._bound(feature, low)
+            if high == math.inf:
+                return f"{name} {'>=' if from_start else '>'} {start}"
+            name = f"{start} {'<=' if from_start else '<'} {name}"
+        if high == math.inf:
+            return ""
+        end, before_end = self._bound(feature, high)
+        return f"{name} {'<' if before_end else '<='} {end}"
+
+    def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
+        """The text of a cut, and whether it names the first value of the right side."""
+        column = self._record.columns[feature]
+        text = quantity(threshold, column)
+        if column.kind != "number" or not math.isfinite(threshold):
+            return text, False
+        # "x <= 4.8999999999999995" and "x < 4.9" hold for the very same float64 values.
+        following = math.nextafter(threshold, math.inf)
+        use_following = len(exact_number(following)) < len(text) - 4
+        if use_following:
+            threshold, text = following, exact_number(following)
+        if self._decimals is not None:
+            rounded = round(threshold, self._decimals)
+        elif self._brief and len(text) > BRIEF_NUMBER:
+            rounded = round(threshold, self._brief_decimals(feature, threshold))
+        else:
+            rounded = threshold
+        return text if rounded == threshold else f"~{exact_number(rounded)}", use_following
+
+    def _brief_decimals(self, feature: int, threshold: float) -> int:
+        """Six significant digits, and more where the column's thresholds lie close together."""
+        if feature not in self._spreads:
+            tree = self._record.tree
+            cuts = tree.threshold[(tree.feature == feature) & np.isfinite(tree.threshold)]
+            self._spreads[feature] = float(cuts.max()) - float(cuts.min()) or math.inf
+        scale = min(abs(threshold), 100 * self._spreads[feature])
+        decimals = 5 - math.floor(math.log10(scale))
+        return max(decimals, 1) if abs(threshold) < 1e15 else decimals
+
+    def _membership(self, feature: int, codes: frozenset[int]) -> str:
+        name, column = self.names[feature], self._record.columns[feature]
+        if column.kind == "boolean":
+            return "" if len(codes) == 2 else f"{name} is {'true' if 1 in codes else 'false'}"
+        if len(codes) == column.n_codes > 2:
+            return ""
+        values = [column.categories[code] for code in sorted(codes) if code < len(column.categories)]
+        unlisted = len(column.pooled) if len(column.categories) in codes else 0
+        if 0 < unlisted <= LISTED_RARE_VALUES:
+            values, unlisted = [*values, *column.pooled], 0
+        words = [category(value) for value in values]
+        if len(words) == 1 and not unlisted:
+            return f"{name} = {words[0]}"
+        if self._brief:
+            fitting = max(1, int(np.searchsorted(np.cumsum([len(word) + 2 for word in words]), BRIEF_SET)))
+            if len(words) > fitting + 1:
+                words, unlisted = [*words[:fitting], f"and {len(words) - fitting + unlisted:,} more"], 0
+        if unlisted:
+            words.append(f"<{unlisted:,} rare values>")
+        return f"{name} in {{{', '.join(words)}}}"

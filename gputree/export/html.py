@@ -1,0 +1,116 @@
+"""The tree as one page: page.html, page.css and page.js, with the nodes as JSON."""
+
+import html
+import json
+from dataclasses import replace
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from gputree.arrays import Array
+from gputree.export.captions import class_colour, mean_positions
+from gputree.export.conditions import Phrases, walk
+from gputree.export.outcomes import label_text, leaf_counts, outcome_text, shares
+from gputree.export.wording import counted, printable, statistic
+from gputree.record import Record
+from gputree.tree import LEAF
+
+# A notebook keeps every output in its file.
+NOTEBOOK_NODES = 2_000
+LISTED_CLASSES = 12
+
+
+def export_html(record: Record, *, title: str = "Decision tree", max_nodes: int | None = None) -> str:
+    def asset(name: str) -> str:
+        return files("gputree.export").joinpath(name).read_text(encoding="utf-8")
+
+    # With no "<" in it, the data cannot end its script element.
+    data = json.dumps(_page_data(record, max_nodes), separators=(",", ":")).replace("<", "\\u003c")
+    return Template(asset("page.html")).substitute(
+        title=html.escape(printable(title)), style=asset("page.css"), script=asset("page.js"), data=data
+    )
+
+
+def notebook_html(record: Record) -> str:
+    """The page in a frame, which keeps its styles and script apart from the notebook's."""
+    page = html.escape(export_html(record, max_nodes=NOTEBOOK_NODES))
+    looks = "width:100%;height:560px;border:1px solid #8884;border-radius:8px;box-sizing:border-box"
+    return f'<iframe title="Decision tree" sandbox="allow-scripts" style="{looks}" srcdoc="{page}"></iframe>'
+
+
+def _kept_nodes(record: Record, max_nodes: int | None) -> tuple[Record, Array]:
+    """The tree cut to its largest splits, and the numbers that its nodes had."""
+    tree = record.tree
+    inner = np.flatnonzero(tree.children_left != LEAF)
+    if max_nodes is None or tree.node_count <= max_nodes:
+        return record, np.arange(tree.node_count)
+    # A parent has more rows than its children, so the largest splits hang together.
+    opened = np.sort(inner[np.argsort(-tree.n_node_samples[inner], kind="stable")[: (max_nodes - 1) // 2]])
+    to_leaf = np.ones(tree.node_count, bool)
+    to_leaf[opened] = False
+    kept = np.sort(np.concatenate([[0], tree.children_left[opened], tree.children_right[opened]]))
+    return replace(record, tree=tree.collapse(to_leaf)), kept
+
+
+def _page_data(whole: Record, max_nodes: int | None) -> dict[str, Any]:
+    record, numbers = _kept_nodes(whole, max_nodes)
+    tree = record.tree
+    exact, brief = Phrases(record), Phrases(record, show_missing=False, brief=True)
+    conditions, titles, missing = (
+        ["All rows"] * tree.node_count,
+        [""] * tree.node_count,
+        [0] * tree.node_count,
+    )
+    for node, depth, feature, condition, _ in walk(record):
+        if depth:
+            conditions[node] = exact.condition(feature, condition)
+            title = brief.condition(feature, condition)
+            missing[node] = int(condition.missing and conditions[node].endswith(" or missing"))
+            titles[node] = "" if conditions[node] == title + " or missing" * missing[node] else title
+    importances = whole.tree.compute_feature_importances()
+    ranked = np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)].tolist()
+    facts = [
+        counted(whole.tree.n_node_samples[0], "row"),
+        counted(whole.tree.n_leaves, "leaf", "leaves"),
+        f"depth {whole.tree.max_depth:,}",
+    ]
+    if record is not whole:
+        facts.append(f"the largest {tree.node_count:,} of {whole.tree.node_count:,} nodes are on this page")
+    return {
+        "summary": " · ".join(facts),
+        "criterion": record.criterion.replace("_", " "),
+        "importances": [[feature, exact.names[feature], importances[feature]] for feature in ranked],
+        "number": numbers.tolist(),
+        "left": tree.children_left.tolist(),
+        "feature": tree.feature.tolist(),
+        "rows": tree.n_node_samples.tolist(),
+        "leaves": leaf_counts(whole.tree)[numbers].tolist(),
+        "impurity": [statistic(value) for value in tree.impurity.tolist()],
+        "condition": conditions,
+        "title": titles,  # empty where it is the condition
+        "missing": missing,
+        "outcome": [outcome_text(record, node) for node in range(tree.node_count)],
+        "position": mean_positions(record).round(3).tolist() if record.classes is None else None,
+        "outputs": [
+            _class_data(record, output, labels) for output, labels in enumerate(record.classes or ())
+        ],
+    }
+
+
+def _class_data(record: Record, output: int, labels: Array) -> dict[str, Any]:
+    """The labels, and for each node its largest shares as [class, share, class, share, ...]."""
+    values = shares(record, output)
+    order = np.argsort(-values, axis=1, kind="stable")[:, :LISTED_CLASSES]
+    largest = np.take_along_axis(values, order, axis=1)
+    # Rounding must not make a share look like none or all.
+    rounded = np.where((largest > 0) & (largest < 1), largest.round(4).clip(1e-4, 1 - 1e-4), largest)
+    return {
+        "labels": [label_text(label) for label in labels],
+        "colours": [class_colour(number) for number in range(len(labels))],
+        "shares": [
+            [item for pair in zip(classes, row, strict=True) if pair[1] for item in pair]
+            for classes, row in zip(order.tolist(), rounded.tolist(), strict=True)
+        ],
+    }

@@ -1,0 +1,112 @@
+"""One rule a leaf, and the path of one row."""
+
+import csv
+import io
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gputree.arrays import Array
+from gputree.columns.column import Column
+from gputree.export.conditions import ROOT, Phrases, children, split_conditions, walk
+from gputree.export.outcomes import outcome_text, plain_values, predictions, shares
+from gputree.export.wording import category, counted, quantity
+from gputree.record import Record
+from gputree.tree import LEAF
+
+
+def export_rules(record: Record, *, show_missing: bool = True) -> list[dict[str, Any]]:
+    """A row for each leaf, from left to right. Every input meets exactly one of the rules."""
+    tree = record.tree
+    phrases = Phrases(record, show_missing=show_missing)
+    rules = {b.node: phrases.rule(b.path) for b in walk(record) if tree.children_left[b.node] == LEAF}
+    leaves = list(rules)
+    table: dict[str, list[Any]] = {"leaf": leaves, "rule": list(rules.values())}
+    for output in range(tree.n_outputs):
+        suffix = f"_{output}" if tree.n_outputs > 1 else ""
+        table[f"prediction{suffix}"] = plain_values(predictions(record, output, leaves))
+        if record.classes is not None:
+            table[f"probability{suffix}"] = shares(record, output)[leaves].max(axis=1).tolist()
+    table["rows"] = tree.n_node_samples[leaves].tolist()
+    table["impurity"] = tree.impurity[leaves].tolist()
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def spreadsheet_text(text: str) -> str:
+    """Lead with an apostrophe where a spreadsheet would take the cell for a formula."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def rules_csv(rules: list[dict[str, Any]]) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(rules[0])
+    for rule in rules:
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in rule.values())
+    return buffer.getvalue()
+
+
+class Step(NamedTuple):
+    """A split on the way to a leaf: the row's value there, and the condition that it meets."""
+
+    node: int
+    column: str
+    value: str
+    condition: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Why a row gets its prediction. With several outputs, `prediction` is a tuple."""
+
+    steps: tuple[Step, ...]
+    rule: str
+    leaf: int
+    prediction: Any
+    _conclusion: str
+
+    def __repr__(self) -> str:
+        lines = [f"{step.column} is {step.value}, so {step.condition}" for step in self.steps]
+        return "\n".join([*lines, self._conclusion])
+
+
+def explain(record: Record, encoded_row: Array) -> Explanation:
+    """Follow one row, given in the numbers that the tree compares."""
+    tree = record.tree
+    exact, plain = Phrases(record), Phrases(record, show_missing=False)
+    branch, steps = ROOT, []
+    while sides := children(record, branch):
+        node, feature = branch.node, sides[0].feature
+        value = float(encoded_row[feature])
+        branch = sides[0] if _goes_left(record, node, value) else sides[1]
+        condition = (exact if math.isnan(value) else plain).condition(feature, branch.condition)
+        steps.append(Step(node, exact.names[feature], _value_text(value, record.columns[feature]), condition))
+    leaf = branch.node
+    outcome = tuple(plain_values(predictions(record, output, [leaf]))[0] for output in range(tree.n_outputs))
+    return Explanation(
+        steps=tuple(steps),
+        rule=exact.rule(branch.path),
+        leaf=leaf,
+        prediction=outcome if len(outcome) > 1 else outcome[0],
+        _conclusion=f"prediction: {outcome_text(record, leaf)}, "
+        f"from {counted(tree.n_node_samples[leaf], 'training row')} in leaf {leaf}",
+    )
+
+
+def _goes_left(record: Record, node: int, value: float) -> bool:
+    left, _ = split_conditions(record, node)
+    if math.isnan(value):
+        return left.missing
+    if record.tree.category_set[node] >= 0:
+        return value in (left.codes or ())
+    return bool(value <= record.tree.threshold[node])
+
+
+def _value_text(value: float, column: Column) -> str:
+    if math.isnan(value):
+        return "missing or new" if column.n_codes else "missing"
+    if column.n_codes:
+        return category(column.categories[int(value)]) if value < len(column.categories) else "a rare value"
+    if column.kind == "boolean" and value in (0, 1):
+        return "true" if value else "false"
+    return quantity(value, column)

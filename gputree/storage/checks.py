@@ -1,0 +1,119 @@
+"""What must hold of a record before anything walks it. Kernels index with these arrays unchecked."""
+
+from typing import get_args
+
+import numpy as np
+
+from gputree.columns.column import Column, Kind
+from gputree.record import Record
+from gputree.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
+
+TREE_DTYPES = {
+    "n_classes": "<i8",
+    "children_left": "<i8",
+    "children_right": "<i8",
+    "feature": "<i8",
+    "threshold": "<f8",
+    "missing_go_to_left": "u1",
+    "category_set": "<i8",
+    "left_categories": "?",
+    "value": "<f8",
+    "impurity": "<f8",
+    "n_node_samples": "<i8",
+    "weighted_n_node_samples": "<f8",
+}
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def check_record(record: Record) -> None:
+    """Raise a ValueError that names the first fault. The time is linear in the size, at any depth."""
+    require(isinstance(record.estimator, str), "the estimator's name is not text")
+    require(isinstance(record.criterion, str), "the criterion is not text")
+    require(0 < len(record.columns) == record.tree.n_features, "the columns do not match the tree")
+    for column in record.columns:
+        _check_column(column)
+    _check_shapes(record.tree)
+    _check_links(record.tree)
+    _check_splits(record.tree, record.columns)
+    _check_statistics(record.tree)
+    _check_classes(record)
+
+
+def _check_column(column: Column) -> None:
+    require(isinstance(column.name, str | None), "a column's name is not text")
+    which = f"column {column.name!r}"
+    require(column.kind in get_args(Kind), f"{which} is of an unknown kind")
+    require(isinstance(column.time_zone, str | None), f"the time zone of {which} is not text")
+    require(type(column.categories) is type(column.pooled) is tuple, f"{which} has no list of categories")
+    require(column.n_codes <= MAX_CATEGORIES, f"{which} has over {MAX_CATEGORIES} categories")
+    require(column.kind == "category" or not column.n_codes, f"{which} cannot have categories")
+    values = column.categories + column.pooled
+    require(all(isinstance(v, str | int | float) for v in values), f"{which} has an invalid category")
+    require(len(set(values)) == len(values), f"{which} has a category twice")
+
+
+def _check_shapes(tree: Tree) -> None:
+    counts = tree.n_classes
+    require(counts.ndim == 1 and counts.size and counts.min() > 0, "n_classes is invalid")
+    require(tree.children_left.ndim == 1 and tree.node_count, "the tree has no nodes")
+    for name in NODE_ARRAYS:
+        shape = (
+            (tree.node_count, tree.n_outputs, tree.max_n_classes) if name == "value" else (tree.node_count,)
+        )
+        require(getattr(tree, name).shape == shape, f"{name} has the wrong shape")
+
+
+def _check_links(tree: Tree) -> None:
+    # In level order the k-th split has the children 2k + 1 and 2k + 2. If those also come after
+    # their parent, every node is reached exactly once from the root.
+    split = tree.children_left != LEAF
+    inner = np.flatnonzero(split)
+    left = 2 * np.arange(len(inner)) + 1
+    require(
+        tree.node_count == 2 * len(inner) + 1
+        and np.array_equal(tree.children_left[inner], left)
+        and np.array_equal(tree.children_right[inner], left + 1)
+        and np.all(left > inner)
+        and np.all(tree.children_right[~split] == LEAF),
+        "the nodes are not a tree in level order: a link is cyclic, shared or out of range",
+    )
+
+
+def _check_splits(tree: Tree, columns: tuple[Column, ...]) -> None:
+    split = tree.children_left != LEAF
+    feature = tree.feature[split]
+    require(np.all((feature >= 0) & (feature < len(columns))), "a split names a column that does not exist")
+    require(np.all(tree.feature[~split] == UNDEFINED), "a leaf names a column")
+    require(np.all(tree.missing_go_to_left <= 1), "missing_go_to_left is not 0 or 1")
+    categorical = np.zeros(tree.node_count, bool)
+    categorical[split] = np.array([column.n_codes > 0 for column in columns])[feature]
+    require(np.array_equal(np.isnan(tree.threshold), categorical), "a threshold does not suit its column")
+    numbers = np.where(categorical, np.cumsum(categorical) - 1, -1)
+    require(np.array_equal(tree.category_set, numbers), "category_set does not number the category splits")
+    sets = tree.left_categories
+    require(sets.shape == (categorical.sum(), MAX_CATEGORIES), "left_categories has the wrong shape")
+    require(np.all(sets.view(np.uint8) <= 1), "left_categories is not 0 or 1")
+
+
+def _check_statistics(tree: Tree) -> None:
+    for name in ("value", "impurity", "weighted_n_node_samples"):
+        require(np.isfinite(getattr(tree, name)).all(), f"{name} is not finite")
+    require(tree.n_node_samples.min() > 0, "a node has no rows")
+    weights = tree.weighted_n_node_samples
+    require(weights[0] > 0 and weights.min() >= 0, "a node's weight is invalid")
+
+
+def _check_classes(record: Record) -> None:
+    tree = record.tree
+    if record.classes is None:
+        require(tree.max_n_classes == 1, "the class labels are absent")
+        return
+    shapes = [labels.shape if isinstance(labels, np.ndarray) else None for labels in record.classes]
+    require(shapes == [(count,) for count in tree.n_classes], "the class labels do not match the tree")
+    require(tree.value.min() >= 0 and tree.value.max() <= 1 + 1e-9, "a class share is outside 0 to 1")
+    for output, count in enumerate(tree.n_classes):
+        require(not tree.value[:, output, count:].any(), "a class that does not exist has a share")
