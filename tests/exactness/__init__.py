@@ -1,0 +1,1 @@
+"""Grown trees are exact, and the same on every path."""

@@ -1,0 +1,1 @@
+"""A brute-force check of CART trees. It imports nothing from gputree."""
