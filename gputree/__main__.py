@@ -1,0 +1,5 @@
+import sys
+
+from gputree.cli.app import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `gputree` command. Its flags are public; these modules are not."""

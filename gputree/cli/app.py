@@ -1,0 +1,96 @@
+"""The commands under one name, and every failure as one line."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Annotated
+
+import typer
+
+import gputree
+from gputree.cli.export import export
+from gputree.cli.fit import fit
+from gputree.cli.flags import with_flag_groups
+from gputree.cli.info import info
+from gputree.cli.messages import CommandError, tell, warn
+from gputree.cli.parameters import MachineFlags, TreeFlags
+from gputree.cli.predict import predict
+from gputree.cli.show import show
+
+# The library's own refusals, whose messages need no more than flags in place of parameters.
+REFUSALS = (ValueError, TypeError, RuntimeError, ImportError, MemoryError)
+FLAGGED = "|".join(field.name for group in (TreeFlags, MachineFlags) for field in fields(group))
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for command in (fit, predict, show, export, info):
+    app.command()(with_flag_groups(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gputree {gputree.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _gputree(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fit an exact decision tree to a table, read it, and use it elsewhere.
+
+    Start with: `gputree fit data.csv --target COLUMN --out model.gputree`
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if hasattr(sys.stdout, "reconfigure"):
+        # A name that the terminal cannot show must not end a fit.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(_with_flags(str(message)))
+            status = app(list(arguments or ["--help"]), prog_name="gputree", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        tell("error", error.format_message())
+        return error.exit_code
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        tell("error", _describe(error))
+        return 1
+    return status or 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, CommandError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, REFUSALS) and str(error):
+        return _with_flags(str(error))
+    return f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows the traceback)"
+
+
+def _with_flags(message: str) -> str:
+    """The library names a parameter where the user typed a flag."""
+    message = re.sub(r"The '(\w+)' parameter of \w+", r"\1", message)
+    return re.sub(
+        rf"^({FLAGGED})(=| (?=must|is ))", lambda match: f"--{match[1].replace('_', '-')} ", message
+    )

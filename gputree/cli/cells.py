@@ -1,0 +1,138 @@
+"""Columns of text to numbers, booleans and dates. A cell that does not fit is reported, never guessed."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.cli.dialect import Dialect
+
+Cells = pa.ChunkedArray
+ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
+TRUE_OR_FALSE = "true|false"
+EXACT_INTEGERS = 2**53
+
+
+class StrayCell(Exception):
+    """The cell at `index` is not of its column's kind."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def decoded(cells: Cells) -> Cells:
+    """Parquet's other ways of storing text and numbers, as the plain ones."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_string_view(cells.type):
+        return cells.cast(pa.string())
+    if pa.types.is_decimal(cells.type):
+        # The direct cast is not correctly rounded.
+        return cells.cast(pa.string()).cast(pa.float64())
+    return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+
+
+def matches(text: Cells, pattern: str) -> Cells:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+
+
+def first(mask: Cells) -> int:
+    """The index of the first true value; -1 if there is none."""
+    return pc.index(mask, True).as_py()
+
+
+def map_distinct(cells: Cells, convert: Callable[[Any], Any], kind: pa.DataType | None = None) -> Cells:
+    """Call `convert` once for each distinct value, in order of appearance."""
+    distinct = pc.unique(cells).drop_null()
+    converted = pa.array([convert(value) for value in distinct.to_pylist()], kind)
+    return pa.chunked_array([converted]).take(pc.index_in(cells, distinct))
+
+
+def trimmed(text: Cells) -> Cells:
+    """Without the spaces around each cell, and with each accent in its one composed form."""
+    if first(pc.starts_with(text, ' "')) >= 0:
+        # After a space, the parser takes quotes for part of the cell.
+        text = pc.replace_substring_regex(text, r'^ "([^"]*)"\s*$', r"\1")
+    text = pc.utf8_trim_whitespace(text)
+    if first(pc.invert(pc.string_is_ascii(text))) < 0:
+        return text
+    return map_distinct(text, lambda cell: unicodedata.normalize("NFC", cell), text.type)
+
+
+def without_words(text: Cells, missing_words: Collection[str]) -> Cells:
+    missing = pc.is_in(text, pa.array(list(missing_words), text.type))
+    return pc.if_else(missing, pa.scalar(None, text.type), text) if first(missing) >= 0 else text
+
+
+def number_pattern(decimal: str, thousands: str | None) -> str:
+    point = re.escape(decimal)
+    whole = r"\d+"
+    if thousands:
+        whole = rf"(\d+|[1-9]\d{{0,2}}(\x{{{ord(thousands):x}}}\d{{3}})+)"
+    return rf"[-+]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity|nan)"
+
+
+def number_mask(text: Cells, dialect: Dialect) -> Cells:
+    return matches(text, number_pattern(dialect.decimal, dialect.thousands))
+
+
+def _require(fitting: Cells) -> None:
+    if (index := first(pc.invert(fitting))) >= 0:
+        raise StrayCell(index)
+
+
+def to_numbers(text: Cells, dialect: Dialect) -> Cells:
+    if dialect.decimal != "." or dialect.thousands:
+        _require(number_mask(text, dialect))
+        text = pc.replace_substring(text, dialect.thousands, "") if dialect.thousands else text
+        text = pc.replace_substring(text, dialect.decimal, ".")
+    try:
+        numbers = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        _require(number_mask(text, replace(dialect, decimal=".", thousands=None)))
+        raise
+    if (pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS:
+        # As integers they reach the estimator whole, and it warns if float64 merges any.
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.int64())
+    return numbers
+
+
+def to_booleans(text: Cells) -> Cells:
+    _require(matches(text, f"{TRUE_OR_FALSE}|0|1"))
+    return text.cast(pa.bool_())
+
+
+def parse_date(cell: str, date_format: str | None) -> datetime | None:
+    if date_format:
+        with suppress(ValueError, re.error):
+            return datetime.strptime(cell, date_format)
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell) if re.fullmatch(ISO_DATE, cell) else None
+    return None
+
+
+def to_dates(text: Cells, date_format: str | None) -> Cells:
+    """Dates with an offset come out in UTC. A column may not mix them with dates that have none."""
+    distinct = pc.unique(text).drop_null()
+    dates = [parse_date(cell, date_format) for cell in distinct.to_pylist()]
+    zoned = bool(dates and dates[0] and dates[0].tzinfo)
+    for cell, date in zip(distinct, dates, strict=True):
+        if date is None or bool(date.tzinfo) != zoned:
+            raise StrayCell(pc.index(text, cell).as_py())
+    kind = pa.timestamp("us", "UTC" if zoned else None)
+    return pa.chunked_array([dates], kind).take(pc.index_in(text, distinct))

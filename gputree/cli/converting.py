@@ -1,0 +1,84 @@
+"""One column of a sheet as a given kind, or an error that names the column, row and cell."""
+
+import re
+from collections.abc import Collection
+
+import pyarrow.compute as pc
+
+from gputree.cli import cells
+from gputree.cli.cells import Cells
+from gputree.cli.dialect import Dialect
+from gputree.cli.messages import flag, quoted
+from gputree.cli.sheet import Sheet
+
+PLURALS = {"number": "numbers", "boolean": "true or false", "datetime": "dates", "duration": "durations"}
+# Decimal and thousands marks, the likeliest first.
+NUMBER_STYLES = [(".", None), (",", None), (".", ","), (",", ".")]
+NUMBER_STYLES += [(decimal, mark) for mark in " '\u2019\u00a0\u202f" for decimal in ".,"]
+AMOUNT = r"[-+(]?[$€£¥₹] ?[-+]?\d[\d., ]*\)?|[-+]?\d[\d.,]*\s?(%|[$€£¥₹])|\(\d[\d.,]*\)"
+DATE_STYLES = "|".join(
+    [
+        r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+        r"\d\d?/\d\d?/\d\d",
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+        r"\d\d?[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?",
+        r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d\d?,? \d{4}",
+    ]
+)
+ANY_DATE = f"({DATE_STYLES})([T ,].*)?"
+
+
+def column_of(sheet: Sheet, name: str, kept_words: Collection[object] = ()) -> Cells:
+    """The column with its missing cells null. Kept words are values, though they look missing."""
+    column = cells.decoded(sheet.table[name])
+    if not cells.is_string(column.type):
+        return column
+    text = cells.trimmed(column) if sheet.is_text else column
+    return cells.without_words(text, [word for word in sheet.missing_words if word not in kept_words])
+
+
+def convert(sheet: Sheet, name: str, text: Cells, kind: str, way_out: str = "") -> Cells:
+    try:
+        if kind == "number":
+            return cells.to_numbers(text, sheet.dialect)
+        if kind == "boolean":
+            return cells.to_booleans(text)
+        return cells.to_dates(text, sheet.dialect.date_format)
+    except cells.StrayCell as stray:
+        cell = text[stray.index].as_py()
+        advice = _advice(text, cell, kind, sheet.dialect)
+        raise sheet.error(
+            f"column {quoted(name)} should hold {PLURALS[kind]}, but {sheet.cell(name, stray.index)}; "
+            f"{advice}{way_out and ', or ' + way_out}"
+        ) from None
+
+
+def number_styles(text: Cells) -> list[tuple[str, str | None]]:
+    """The decimal and thousands marks under which every cell is a number."""
+    return [
+        style
+        for style in NUMBER_STYLES
+        if cells.first(pc.invert(cells.matches(text, cells.number_pattern(*style)))) < 0
+    ]
+
+
+def _advice(text: Cells, cell: str, kind: str, dialect: Dialect) -> str:
+    if kind == "datetime" and cells.parse_date(cell, dialect.date_format):
+        return "give a time zone offset to all of its dates or to none"
+    if kind == "datetime" and re.fullmatch(ANY_DATE, cell, re.I) and not re.fullmatch(cells.ISO_DATE, cell):
+        return "say how dates are written, such as --date-format %d/%m/%Y or --date-format %m/%d/%Y"
+    if kind == "number" and (styles := number_styles(text)):
+        # 1,234 alone can be read both ways.
+        ambiguous = styles[:2] in ([(",", None), (".", ",")], [(".", None), (",", ".")])
+        return "for numbers written so, use " + " or ".join(map(_style_flags, styles[: 1 + ambiguous]))
+    if kind == "number" and re.fullmatch(AMOUNT, cell):
+        return "remove the currency sign, percent sign or brackets"
+    return f"correct the cell, or add {flag('--missing', cell[:80])} if it stands for a missing value"
+
+
+def _style_flags(style: tuple[str, str | None]) -> str:
+    decimal, thousands = style
+    if thousands is None:
+        return f"--decimal '{decimal}'"
+    mark = flag("--thousands", thousands) if thousands in " '" else f"--thousands '{thousands}'"
+    return mark if decimal == "." else f"--decimal ',' {mark}"

@@ -1,0 +1,113 @@
+"""gputree export"""
+
+import io
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import gputree
+from gputree.cli.flags import ModelFile
+from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.report import tree_text
+from gputree.cli.writing import check_output, output
+from gputree.export.extras import import_extra
+from gputree.export.rules import rules_csv
+from gputree.export.wording import printable
+
+Format = Literal["text", "rules", "html", "dot", "png", "svg", "pdf", "sql", "onnx"]
+PICTURES = ("png", "svg", "pdf")
+BINARY = ("png", "pdf", "onnx")
+
+
+def export(
+    model_file: ModelFile,
+    *,
+    to: Annotated[
+        Format,
+        typer.Option(
+            metavar="FORMAT",
+            help="To read: text, rules (CSV), html. To look at: dot, png, svg, pdf. To run: sql, onnx.",
+        ),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="Where to write.", show_default="stdout"),
+    ] = None,
+    max_depth: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="For text, dot and pictures: levels to show.")
+    ] = None,
+    importances: Annotated[
+        bool, typer.Option("--importances", help="For pictures: draw the importances, not the tree.")
+    ] = False,
+    dialect: Annotated[
+        Literal["sqlite", "duckdb"] | None,
+        typer.Option(help="For sql: needed only for durations and dates with a time zone."),
+    ] = None,
+    probability_of: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="For sql: give this class's probability.")
+    ] = None,
+) -> None:
+    """Write a saved model in another format.
+
+    Example: `gputree export titanic.gputree --to html --out titanic.html`
+    """
+    for name, given, formats in [
+        ("--max-depth", max_depth, ("text", "dot", *PICTURES)),
+        ("--importances", importances, PICTURES),
+        ("--dialect", dialect, ("sql",)),
+        ("--probability-of", probability_of, ("sql",)),
+    ]:
+        if given and to not in formats:
+            raise CommandError(f"{name} is for --to {', '.join(formats)}, not for {to}")
+    if out is None and to in BINARY:
+        raise CommandError(f"{to} is not text; add --out FILE")
+    check_output(out, model_file)
+    model = gputree.load(model_file)
+    if to in PICTURES:
+        content = _picture(model, to, max_depth, importances)
+    elif to == "onnx":
+        content = gputree.export_onnx(model).SerializeToString()
+    elif to == "sql":
+        sql = gputree.export_sql(model, dialect=dialect, probability_of=_label(model, probability_of))
+        content = (sql.rstrip() + "\n").encode()
+    else:
+        content = _text(model, to, max_depth, model_file.name).encode()
+    with output(out) as file:
+        file.write(content)
+    if out is not None:
+        print(f"Wrote {printable(str(out))}")
+
+
+def _text(model: Any, to: str, max_depth: int | None, title: str) -> str:
+    if to == "rules":
+        return rules_csv(gputree.export_rules(model))
+    if to == "html":
+        return gputree.export_html(model, title=printable(title))
+    if to == "dot":
+        return gputree.export_graphviz(model, max_depth=max_depth, filled=True, rounded=True)
+    return tree_text(model, max_depth)
+
+
+def _picture(model: Any, to: str, max_depth: int | None, importances: bool) -> bytes:
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    pyplot.switch_backend("agg")
+    drawn = (
+        gputree.plot_importances(model) if importances else gputree.plot_tree(model, max_depth=max_depth)[0]
+    )
+    figure, picture = drawn.figure, io.BytesIO()
+    figure.savefig(picture, format=to, dpi=150)
+    pyplot.close(figure)
+    return picture.getvalue()
+
+
+def _label(model: Any, written: str | None) -> Any:
+    if written is None:
+        return None
+    classes = model._record().classes
+    if classes is None:
+        raise CommandError("--probability-of is for classification, and this is a regression tree")
+    labels = {str(label): label for label in classes[0].tolist()}
+    if written not in labels:
+        raise CommandError(f"--probability-of {quoted(written)} is not one of {listed(list(labels))}")
+    return labels[written]

@@ -1,0 +1,87 @@
+"""gputree fit"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gputree.backends import choose_backend
+from gputree.cli import report, scoring
+from gputree.cli.choosing import choose_training
+from gputree.cli.dialect import Dialect
+from gputree.cli.features import Choices
+from gputree.cli.flags import TableFile
+from gputree.cli.parameters import MachineFlags, TreeFlags, make_estimator
+from gputree.cli.reading import read_sheet
+from gputree.cli.target import Task
+from gputree.cli.writing import check_output
+from gputree.export.wording import counted, printable
+
+LEVELS_SHOWN = 3
+
+
+def fit(
+    file: TableFile,
+    *,
+    target: Annotated[str, typer.Option("--target", "-t", metavar="COLUMN", help="The column to predict.")],
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="MODEL", help="Where to save the model.")
+    ] = None,
+    task: Annotated[
+        Task | None,
+        typer.Option(
+            "--task", metavar="TASK", help="classification or regression.", show_default="from the target"
+        ),
+    ] = None,
+    score: Annotated[
+        scoring.Method,
+        typer.Option(
+            metavar="METHOD",
+            help=f"cv ({scoring.FOLDS} folds), holdout (one fold), sample (a small, quick fit) or none. "
+            f"auto is cv up to {scoring.MOST_CROSS_VALIDATED_ROWS:,} rows, then sample.",
+        ),
+    ] = "auto",
+    choices: Choices,
+    tree: TreeFlags,
+    dialect: Dialect,
+    machine: MachineFlags,
+) -> None:
+    """Fit a tree to all rows of a table, report on it and save it.
+
+    Example: `gputree fit titanic.csv --target Survived --max-depth 4 --out titanic.gputree`
+    """
+    check_output(out, file)
+    choose_backend(machine.backend)
+    sheet = read_sheet(file, dialect, [target])
+    training = choose_training(sheet, target, task or tree.implied_task(), choices)
+    model = make_estimator(training, tree, machine)
+    _section(report.describe_columns(sheet, training))
+    _section(report.describe_task(training))
+    # The text of a large file need not stay in memory during the fit.
+    del sheet
+
+    table = training.table
+    start = time.perf_counter()
+    model.fit(table, training.target.values)
+    seconds = time.perf_counter() - start
+    # Saved first, so that interrupting the score loses nothing.
+    if out is not None:
+        model.save(out)
+
+    _section(
+        f"Fitted {counted(table.num_rows, 'row')} on the {model.backend_} backend in {seconds:.2f} s: "
+        f"{report.describe_size(model)}"
+    )
+    _section(report.describe_importances(model))
+    _section(report.describe_tree(model, LEVELS_SHOWN, show_missing=False))
+    if score != "none" and table.num_rows < scoring.FEWEST_ROWS:
+        _section(f"No score: it takes at least {scoring.FEWEST_ROWS} rows")
+    elif score != "none":
+        scored = scoring.score(model, table, training.target, score, tree.random_state or 0)
+        _section(report.describe_score(scored, training))
+    print("Not saved: --out MODEL saves the model" if out is None else f"Saved to {printable(str(out))}")
+
+
+def _section(text: str) -> None:
+    print(text, end="\n\n", flush=True)

@@ -1,0 +1,48 @@
+"""Groups of flags as dataclasses, so that commands can share them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+TableFile = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="CSV or TSV (also as .gz), Parquet, or a folder of Parquet files."),
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by fit or by model.save.")]
+
+
+def panel(title: str) -> Callable[..., Any]:
+    """typer.Option, for the flags under one heading of --help."""
+    return functools.partial(typer.Option, rich_help_panel=title)
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: inspect.signature(parameter.annotation).parameters
+        for name, parameter in parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        grouped = {
+            name: parameters[name].annotation(**{field: values.pop(field) for field in fields})
+            for name, fields in groups.items()
+        }
+        command(**values, **grouped)
+
+    flat = [
+        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for flag in (groups[name].values() if name in groups else [parameter])
+    ]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return run

@@ -1,0 +1,27 @@
+"""gputree info"""
+
+import platform
+import warnings
+from importlib.util import find_spec
+
+import gputree
+from gputree.backends import choose_backend, gpu_status
+from gputree.cli.report import aligned
+
+# Each extra, with the module that shows it is installed and what it is for.
+EXTRAS = {"plot": ("matplotlib", "pictures"), "onnx": ("onnx", "ONNX"), "dask": ("distributed", "clusters")}
+
+
+def info() -> None:
+    """Say whether the GPU is usable and, if not, what to install."""
+    status = gpu_status()
+    with warnings.catch_warnings():
+        # It would only repeat the status.
+        warnings.simplefilter("ignore")
+        backend = choose_backend("auto")
+    rows = [("GPU", f"{'usable' if status.usable else 'not usable'}. {status.description}")]
+    rows.append(("backend", backend))
+    for extra, (module, purpose) in EXTRAS.items():
+        install = f'not installed. For {purpose}, run pip install ".[{extra}]" in the gputree checkout.'
+        rows.append((extra, "installed" if find_spec(module) else install))
+    print(f"gputree {gputree.__version__} on Python {platform.python_version()}\n{aligned(rows)}")

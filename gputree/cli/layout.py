@@ -1,0 +1,148 @@
+"""Why a text file did not come out as the table that was expected, and which flag would mend it."""
+
+import difflib
+import re
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gputree.cli.dialect import Dialect, numbered_rows, open_bytes
+from gputree.cli.messages import CommandError, flag, listed, quoted, warn
+from gputree.cli.sheet import Sheet
+from gputree.export.wording import counted
+
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+ROWS_SEARCHED = 100
+NO_HEADER_ADVICE = "if the file has no header, add --no-header (its columns become column1, column2, ...)"
+SIGNATURES = {
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text; add --encoding utf-16",
+    (b"PAR1",): "is a Parquet file; give it a name that ends in .parquet",
+    (b"\x1f\x8b",): "is compressed with gzip; give it a name that ends in .gz",
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or an archive, not text; save the table as CSV",
+}
+
+
+def explain_encoding(path: Path, dialect: Dialect) -> str:
+    with open_bytes(path) as stream:
+        start = stream.read(4)
+    for signatures, explanation in SIGNATURES.items():
+        if start.startswith(signatures):
+            return explanation
+    line = next((line for line, cells in numbered_rows(path, dialect) if "\ufffd" in "".join(cells)), 1)
+    return (
+        f"row {line} is not {dialect.encoding} text; name the file's encoding, "
+        "such as --encoding cp1252 for Western European Windows"
+    )
+
+
+def explain_misplaced_header(path: Path, dialect: Dialect, wanted: Collection[str]) -> str | None:
+    """Look for the wanted column names under another separator or further down."""
+    given = dialect.separator(path)
+    heads = {
+        sep: list(islice(numbered_rows(path, replace(dialect, sep=sep, skip_rows=0)), ROWS_SEARCHED))
+        for sep in dict.fromkeys([given, *SEPARATORS])
+    }
+    first_line, first_cells = next(numbered_rows(path, dialect), (0, []))
+    headers = [
+        (sep, line, cells)
+        for sep, rows in heads.items()
+        for line, cells in rows
+        if dialect.has_header and sep != " " and any(cell.strip(' "') in wanted for cell in cells)
+    ]
+    if headers:
+        sep, line, _ = max(headers, key=lambda header: len(header[2]))
+    elif len(first_cells) == 1:
+        splitting = (
+            sep
+            for sep, rows in heads.items()
+            if len(widths := {len(cells) for line, cells in rows if line >= first_line}) == 1
+            and widths != {1}
+        )
+        sep, line = next(splitting, given), first_line
+    else:
+        return None
+    causes, flags = [], []
+    if sep != given:
+        causes.append(f"the columns are separated by {SEPARATORS[sep]}")
+        flags.append(flag("--sep", "tab" if sep == "\t" else sep))
+    if line != first_line:
+        causes.append(f"the column names are in row {line}")
+        flags.append(flag("--skip-rows", line - 1))
+    return f"{' and '.join(causes)}; add {' '.join(flags)}" if causes else None
+
+
+def explain_uneven_rows(path: Path, dialect: Dialect) -> str | None:
+    sep = dialect.separator(path)
+    rows = numbered_rows(path, dialect)
+    first_line, first_cells = next(rows, (0, []))
+    if not first_cells:
+        return "has no rows" + (f" after --skip-rows {dialect.skip_rows}" if dialect.skip_rows else "")
+    for place, (line, cells) in enumerate(rows):
+        if len(cells) == len(first_cells):
+            continue
+        if any(re.match(r'\s+"', cell) for cell in cells):
+            advice = "a space before an opening quote makes it plain text, so remove such spaces"
+        elif any("\n" in cell for cell in cells):
+            advice = "it opens a quote that is not closed"
+        elif place == 0 and len(cells) > len(first_cells):
+            advice = (
+                f"if row {first_line} is a title, add --skip-rows {line - 1}; "
+                f"otherwise name every column and quote cells that hold {quoted(sep)}"
+            )
+        elif len(cells) > len(first_cells):
+            advice = f"quote cells that hold {quoted(sep)}, or name another separator with --sep"
+        else:
+            advice = "complete or delete the row"
+        return (
+            f"row {line} ({quoted(sep.join(cells))}) has {counted(len(cells), 'cell')} "
+            f"where row {first_line} has {len(first_cells)}; {advice}"
+        )
+    return None
+
+
+def absent_columns(sheet: Sheet, absent: Sequence[str], purpose: str) -> CommandError:
+    names = sheet.table.column_names
+    by_lower_case = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(absent[0].lower(), by_lower_case, n=1, cutoff=0.75)
+    if sheet.is_text and not sheet.dialect.has_header:
+        advice = f"its columns are {listed(names)}; name them with --names"
+    elif sheet.is_text and _header_looks_like_data(sheet):
+        advice = f"its first row reads {listed(names, 5)}; {NO_HEADER_ADVICE}"
+    elif close:
+        advice = f"the nearest is {quoted(by_lower_case[close[0]])}"
+    else:
+        advice = f"its columns are {listed(names)}"
+    return sheet.error(f"has no column {listed(absent)} {purpose}; {advice}")
+
+
+def _header_looks_like_data(sheet: Sheet) -> bool:
+    head = sheet.table.slice(0, ROWS_SEARCHED)
+    like_data = [
+        bool(re.fullmatch(r"[-+]?[\d.,]+", name)) or name in map(str.strip, cells.to_pylist())
+        for name, cells in zip(head.column_names, head.columns, strict=True)
+    ]
+    return sum(like_data) > len(like_data) / 2
+
+
+def check_swallowed_rows(sheet: Sheet) -> None:
+    """A stray quote makes one cell of the rows below it, and the parser sees nothing wrong."""
+    sep = sheet.dialect.separator(sheet.path)
+    for name, cells in zip(sheet.table.column_names, sheet.table.columns, strict=True):
+        broken = pc.match_substring(cells, "\n")
+        if not pc.any(broken).as_py():
+            continue
+        separators = pc.count_substring(cells, sep).to_numpy()
+        suspects = np.flatnonzero(broken.to_numpy() & (separators >= sheet.table.num_columns - 1))
+        if len(suspects):
+            # A strict pass raises where the quote is never properly closed.
+            deque(numbered_rows(sheet.path, sheet.dialect, strict=True), maxlen=0)
+            warn(
+                f"{sheet.path}: in column {quoted(name)}, {sheet.cell(name, suspects[0])}, "
+                "which looks like several rows joined by a stray quote"
+            )
+            return

@@ -1,0 +1,91 @@
+"""New rows as a model's columns: found by name, and read as the kinds that the model holds."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.cli import cells
+from gputree.cli.cells import Cells
+from gputree.cli.choosing import require_columns
+from gputree.cli.converting import PLURALS, column_of, convert
+from gputree.cli.features import kind_of
+from gputree.cli.messages import quoted, warn
+from gputree.cli.sheet import Sheet
+from gputree.columns.column import Column
+from gputree.export.wording import counted
+
+EMPTY_TYPES = {
+    "number": pa.float64(),
+    "boolean": pa.bool_(),
+    "duration": pa.duration("us"),
+    "category": pa.string(),
+}
+
+
+def as_in_a_header(text: str) -> str:
+    """What reading a text file makes of a name or a category."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def match_columns(sheet: Sheet, columns: Sequence[Column]) -> pa.Table:
+    names = _find_names(sheet, columns)
+    values = [_read_as(sheet, name, column) for name, column in zip(names, columns, strict=True)]
+    return pa.table(values, [column.name or name for name, column in zip(names, columns, strict=True)])
+
+
+def _find_names(sheet: Sheet, columns: Sequence[Column]) -> list[str]:
+    present = sheet.table.column_names
+    wanted = [column.name for column in columns if column.name is not None]
+    if wanted:
+        names = [as_in_a_header(name) if sheet.is_text else name for name in wanted]
+        require_columns(sheet, names, "for the model")
+        return names
+    if len(present) != len(columns):
+        raise sheet.error(
+            f"has {counted(len(present), 'column')}, but the model was fitted without column names, "
+            f"so it needs exactly its {len(columns)}, in order"
+        )
+    return present
+
+
+def _read_as(sheet: Sheet, name: str, column: Column) -> Cells:
+    known = (*column.categories, *column.pooled)
+    values = column_of(sheet, name, kept_words=known)
+    if values.null_count == len(values):
+        kind = pa.timestamp("us", column.time_zone) if column.kind == "datetime" else EMPTY_TYPES[column.kind]
+        return pa.chunked_array([pa.nulls(len(values), kind)])
+    found = kind_of(values.type)
+    if column.kind == "category" and found:
+        return _categories(sheet, name, values, known)
+    if found == "category" and column.kind != "duration":
+        return convert(sheet, name, values, column.kind)
+    if found == column.kind or {found, column.kind} == {"number", "boolean"}:
+        return values
+    raise sheet.error(
+        f"column {quoted(name)} holds {'text' if found == 'category' else values.type}, "
+        f"but the model was fitted on {PLURALS.get(column.kind, 'categories')}"
+        + ("; give those in a Parquet file" if column.kind == "duration" else "")
+    )
+
+
+def _categories(sheet: Sheet, name: str, values: Cells, known: tuple) -> Cells:
+    """Each cell as the model's own value for it; null if the model has none."""
+    if any(isinstance(value, str) for value in known):
+        values = values.cast(pa.string())
+        spellings = {as_in_a_header(value): value for value in known if isinstance(value, str)}
+        spellings |= {value: value for value in known if isinstance(value, str)}
+    else:
+        if cells.is_string(values.type):
+            kind = "boolean" if all(isinstance(value, bool) for value in known) else "number"
+            values = convert(sheet, name, values, kind)
+        spellings = {value: value for value in known}
+    matched = cells.map_distinct(values, spellings.get, pa.array(list(spellings.values())).type)
+    unseen = pc.and_not(pc.is_null(matched), pc.is_null(values, nan_is_null=True))
+    if (index := cells.first(unseen)) >= 0:
+        warn(
+            f"{sheet.path}: column {quoted(name)} has values that the model has not seen in "
+            f"{counted(pc.sum(unseen).as_py(), 'row')} ({sheet.cell(name, index)}); they count as missing"
+        )
+    return matched

@@ -1,0 +1,148 @@
+"""The estimator's parameters as flags, and the estimator that they make."""
+
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import typer
+
+import gputree
+from gputree.cli.choosing import Training
+from gputree.cli.flags import panel
+from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.target import Task
+
+REGRESSION_CRITERIA = ("squared_error", "poisson")
+Criterion = Literal["gini", "entropy", "log_loss", "squared_error", "poisson"]
+tree_option = panel("The tree")
+machine_option = panel("The machine (none of these changes the result)")
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not match:
+        raise typer.BadParameter(f"{quoted(text)} is not a size such as 4GB, 512MiB or 1000000")
+    number, prefix, binary = match.groups()
+    return int(Decimal(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+
+def parse_amount(text: str) -> int | float | str:
+    """A count, a fraction or a word. The estimator says which it allows."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def _count(help: str, least: int = 1) -> Any:
+    return tree_option(metavar="N", min=least, help=help)
+
+
+def _amount(help: str) -> Any:
+    return tree_option(metavar="N", parser=parse_amount, help=help)
+
+
+def _real(help: str) -> Any:
+    return tree_option(metavar="X", help=help)
+
+
+@dataclass(frozen=True)
+class MachineFlags:
+    backend: Annotated[
+        Literal["auto", "cuda", "numpy"], machine_option(help="auto takes a GPU that works, else NumPy.")
+    ] = "auto"
+    n_jobs: Annotated[int | None, machine_option(metavar="N", help="CPU threads.")] = None
+    memory_limit: Annotated[
+        int | None,
+        machine_option(metavar="SIZE", parser=parse_size, help="Cap on working memory, such as 4GB."),
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        return vars(self) | {"verbose": sys.stderr.isatty()}
+
+
+@dataclass(frozen=True)
+class TreeFlags:
+    """None leaves the estimator's default."""
+
+    max_depth: Annotated[int | None, _count("The most questions on the way to a leaf.")] = None
+    max_leaf_nodes: Annotated[int | None, _count("The most leaves; the best splits go first.", 2)] = None
+    prune: Annotated[
+        bool, tree_option("--prune", help="Cut the tree back to the size that cross-validates best.")
+    ] = False
+    ccp_alpha: Annotated[float | None, _real("Prune by this cost for each leaf.")] = None
+    min_samples_leaf: Annotated[Any, _amount("The fewest rows in a leaf, or a fraction of all.")] = None
+    min_samples_split: Annotated[Any, _amount("The fewest rows in a node that splits, or a fraction.")] = None
+    min_weight_fraction_leaf: Annotated[float | None, _real("A leaf's least share of all weight.")] = None
+    min_impurity_decrease: Annotated[float | None, _real("The least gain for a split.")] = None
+    max_features: Annotated[Any, _amount("Columns tried at a node: a count, fraction, sqrt or log2.")] = None
+    criterion: Annotated[
+        Criterion | None,
+        tree_option(
+            metavar="NAME", help="gini (default), entropy, log_loss; squared_error (default), poisson."
+        ),
+    ] = None
+    splitter: Annotated[
+        Literal["best", "hist", "random"] | None,
+        tree_option(metavar="NAME", help="best (default) is exact; hist tries bin edges only; random."),
+    ] = None
+    max_bins: Annotated[int | None, _count("Bins for each column, up to 255.", 2)] = None
+    class_weight: Annotated[
+        list[str] | None, tree_option(metavar="WEIGHT", help="balanced, or LABEL=WEIGHT. Repeatable.")
+    ] = None
+    monotonic_cst: Annotated[
+        list[str] | None,
+        tree_option(metavar="COLUMN=1", help="Predictions only rise (1) or fall (-1) with it. Repeatable."),
+    ] = None
+    random_state: Annotated[int | None, _count("Seed for ties, random choices and the score.", 0)] = None
+
+    def implied_task(self) -> Task | None:
+        if self.criterion in REGRESSION_CRITERIA:
+            return "regression"
+        return "classification" if self.criterion or self.class_weight else None
+
+
+def make_estimator(training: Training, tree: TreeFlags, machine: MachineFlags) -> Any:
+    classifies = training.target.task == "classification"
+    parameters = {name: value for name, value in vars(tree).items() if value is not None and name != "prune"}
+    if tree.prune and tree.ccp_alpha is not None:
+        raise CommandError("--prune chooses --ccp-alpha itself; give one of the two")
+    if tree.class_weight and not classifies:
+        raise CommandError("--class-weight is for classification, and the task is regression")
+    if tree.class_weight:
+        parameters["class_weight"] = _class_weights(tree.class_weight, training)
+    if tree.monotonic_cst:
+        names = training.table.column_names
+        signs = _assignments(tree.monotonic_cst, "--monotonic-cst", names)
+        parameters["monotonic_cst"] = [signs.get(name, 0) for name in names]
+    estimators: list[Any] = (
+        [gputree.DecisionTreeClassifier, gputree.DecisionTreeClassifierCV]
+        if classifies
+        else [gputree.DecisionTreeRegressor, gputree.DecisionTreeRegressorCV]
+    )
+    if training.categorical:
+        parameters["categorical_features"] = training.categorical
+    return estimators[tree.prune](**parameters, **machine.parameters())
+
+
+def _class_weights(given: list[str], training: Training) -> Any:
+    if given == ["balanced"]:
+        return "balanced"
+    labels = {str(label): label for label in training.target.class_counts}
+    weights = _assignments(given, "--class-weight", list(labels))
+    return {labels[name]: weight for name, weight in weights.items()}
+
+
+def _assignments(given: list[str], flag: str, names: list[str]) -> dict[str, Any]:
+    numbers = {}
+    for assignment in given:
+        name, _, number = assignment.rpartition("=")
+        numbers[name] = parse_amount(number)
+        if name not in names or isinstance(numbers[name], str):
+            raise CommandError(
+                f"{flag} takes NAME=NUMBER with one of {listed(names)}, not {quoted(assignment)}"
+            )
+    return numbers

@@ -1,0 +1,87 @@
+"""gputree predict"""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import typer
+
+import gputree
+from gputree.cli.choosing import split_names
+from gputree.cli.dialect import Dialect
+from gputree.cli.flags import ModelFile, TableFile
+from gputree.cli.matching import as_in_a_header, match_columns
+from gputree.cli.messages import CommandError, quoted
+from gputree.cli.parameters import MachineFlags
+from gputree.cli.reading import read_sheet
+from gputree.cli.writing import check_output, write_table
+from gputree.export.wording import counted, printable
+
+
+def predict(
+    model_file: ModelFile,
+    file: TableFile,
+    *,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="CSV, TSV (also .gz) or Parquet.",
+            show_default="CSV on stdout",
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", "--proba", help="Add a column for each class.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy a column, such as an id, to the output. Repeatable."),
+    ] = None,
+    dialect: Dialect,
+    machine: MachineFlags,
+) -> None:
+    """Predict each row of a table. Columns match by name, and others are ignored.
+
+    Example: `gputree predict titanic.gputree new.csv --keep PassengerId --out predictions.csv`
+    """
+    check_output(out, model_file, file)
+    model = gputree.load(model_file).set_params(**machine.parameters())
+    record = model._record()
+    if probabilities and record.classes is None:
+        raise CommandError(f"--probabilities is for classification, and {model_file} is a regression tree")
+    sheet = read_sheet(
+        file, dialect, [as_in_a_header(column.name) for column in record.columns if column.name]
+    )
+    kept = {name: sheet.table[name] for name in split_names(sheet, keep, "--keep")}
+    results = _results(model, match_columns(sheet, record.columns), probabilities)
+    if clashing := [name for name in kept if name in results]:
+        raise CommandError(f"--keep {quoted(clashing[0])} has the name of a result; rename that column")
+    write_table(pa.table(kept | results), out)
+    if out is not None:
+        print(f"Wrote {counted(sheet.table.num_rows, 'prediction')} to {printable(str(out))}")
+
+
+def _results(model: Any, table: pa.Table, probabilities: bool) -> dict[str, pa.Array]:
+    rows, several = table.num_rows, model.n_outputs_ > 1
+    if not rows:
+        # The estimator refuses no rows, so a row of missing values gives the columns and their types.
+        table = pa.table([pa.nulls(1, field.type) for field in table.schema], table.column_names)
+    with warnings.catch_warnings():
+        # A model with no column names has been matched by position, on purpose.
+        warnings.filterwarnings("ignore", "X has feature names")
+        predictions = np.asarray(model.predict(table)).reshape(table.num_rows, -1)
+        shares = model.predict_proba(table) if probabilities else None
+    results = {}
+    for output in range(model.n_outputs_):
+        suffix = f"_{output}" if several else ""
+        results[f"prediction{suffix}"] = predictions[:, output]
+        if shares is not None:
+            labels, columns = (
+                (model.classes_[output], shares[output]) if several else (model.classes_, shares)
+            )
+            results |= {f"probability{suffix}_{label}": columns[:, k] for k, label in enumerate(labels)}
+    return {name: pa.array(values)[:rows] for name, values in results.items()}

@@ -1,0 +1,135 @@
+"""A file or a folder to a table: one pyarrow call, driven by the flags."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.dataset
+import pyarrow.parquet
+
+from gputree.cli import layout
+from gputree.cli.cells import trimmed
+from gputree.cli.dialect import Dialect, is_parquet, open_bytes
+from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.sheet import Sheet
+from gputree.export.wording import counted
+
+# The longest row that can be read.
+BLOCK_BYTES = 16 * 2**20
+
+
+def read_sheet(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> Sheet:
+    """Read all of a table. The wanted column names only help to say what is wrong with it."""
+    if not path.exists():
+        raise CommandError(f"{path}: no such file or folder")
+    if not (path.is_file() or path.is_dir()):
+        raise CommandError(f"{path}: is a pipe or a device; save the table to a file first")
+    try:
+        if is_parquet(path):
+            sheet = Sheet(path, dialect, _read_parquet(path))
+        else:
+            sheet = _read_text(path, dialect, wanted)
+    except (OSError, pa.ArrowException) as error:
+        raise CommandError(f"{path}: cannot be read: {error}") from error
+    repeated = [name for name, count in Counter(sheet.table.column_names).items() if count > 1]
+    if repeated:
+        advice = f"; rename them, or {layout.NO_HEADER_ADVICE}" if sheet.is_text else ""
+        raise sheet.error(f"has several columns named {quoted(repeated[0])}{advice}")
+    if sheet.is_text:
+        layout.check_swallowed_rows(sheet)
+    return sheet
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """The data files under a folder, with part.2 before part.10. Names such as _SUCCESS are not data."""
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
+    ]
+    if not files:
+        raise CommandError(f"{folder}: the folder holds no Parquet files")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    files = parquet_files(path) if path.is_dir() else [path]
+    schemas = [_parquet_schema(file) for file in files]
+    for file, schema in zip(files, schemas, strict=True):
+        if unshared := sorted(set(schema.names) ^ set(schemas[0].names)):
+            raise CommandError(f"{path}: only one of {files[0].name} and {file.name} has {listed(unshared)}")
+    partitioning = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+    # Left alone, pyarrow would force every file into the types of the first.
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    names = [str(file) for file in files]
+    for field in pyarrow.dataset.dataset(names, **partitioning).schema:
+        schema = schema if field.name in schema.names else schema.append(field)
+    return pyarrow.dataset.dataset(names, schema=schema, **partitioning).to_table()
+
+
+def _parquet_schema(file: Path) -> pa.Schema:
+    try:
+        return pyarrow.parquet.read_schema(file)
+    except pa.ArrowInvalid as error:
+        raise CommandError(f"{file}: is not a Parquet file, or is damaged or cut short") from error
+
+
+def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> Sheet:
+    try:
+        table = _parse(path, dialect, skip_blank_lines=True)
+        if table.num_columns == 1 and table.column_names[0].strip() in (*wanted, "f0"):
+            # With one column, a blank line is how a row with a missing value is written.
+            table = _parse(path, dialect, skip_blank_lines=False)
+    except UnicodeError as error:
+        raise CommandError(f"{path}: {layout.explain_encoding(path, dialect)}") from error
+    except pa.ArrowInvalid as error:
+        cause = layout.explain_misplaced_header(path, dialect, wanted)
+        raise CommandError(
+            f"{path}: {cause or layout.explain_uneven_rows(path, dialect) or error}"
+        ) from error
+    names = _column_names(table, dialect)
+    misplaced = len(names) == 1 or not set(names) & set(wanted)
+    if misplaced and (cause := layout.explain_misplaced_header(path, dialect, wanted)):
+        raise CommandError(f"{path}: {cause}")
+    if len(names) != table.num_columns:
+        raise CommandError(
+            f"{path}: has {counted(table.num_columns, 'column')}, but --names gives {len(names)}"
+        )
+    return Sheet(path, dialect, table.rename_columns(names))
+
+
+def _parse(path: Path, dialect: Dialect, skip_blank_lines: bool) -> pa.Table:
+    with open_bytes(path) as stream:
+        return pyarrow.csv.read_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                block_size=BLOCK_BYTES,
+                skip_rows=dialect.skip_rows,
+                autogenerate_column_names=not dialect.has_header,
+                encoding=dialect.codec,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator(path),
+                newlines_in_values=True,
+                ignore_empty_lines=skip_blank_lines,
+                invalid_row_handler=lambda row: "skip" if _is_blank(row) else "error",
+            ),
+            # Typed here, "007" would lose its zeros and a stray cell would pass unseen.
+            pyarrow.csv.ConvertOptions(default_column_type=pa.string()),
+        )
+
+
+def _is_blank(row: pyarrow.csv.InvalidRow) -> bool:
+    return row.actual_columns == 1 and not row.text.strip()
+
+
+def _column_names(table: pa.Table, dialect: Dialect) -> list[str]:
+    if dialect.no_header and not dialect.names:
+        return [f"column{place}" for place in range(1, table.num_columns + 1)]
+    written = dialect.names.split(",") if dialect.names else table.column_names
+    names = trimmed(pa.chunked_array([written])).to_pylist()
+    # Unnamed columns get the names that pandas gives them, so that its files match too.
+    return [name or f"Unnamed: {place}" for place, name in enumerate(names)]

@@ -1,0 +1,99 @@
+"""What fit and show print."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import gputree
+from gputree.cli.choosing import Training
+from gputree.cli.features import Feature
+from gputree.cli.messages import listed
+from gputree.cli.scoring import Score, measures
+from gputree.cli.sheet import Sheet
+from gputree.export.wording import column_names, counted, printable, shorten, statistic
+
+MOST_COLUMNS_LISTED = 30
+MOST_CLASSES_LISTED = 8
+MOST_IMPORTANCES = 10
+WIDEST_CELL = 40
+BAR_WIDTH = 30
+KIND_NAMES = {"datetime": "date", None: "left out"}
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Indented rows with their cells in columns."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), WIDEST_CELL) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in cells)
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+def describe_columns(sheet: Sheet, training: Training) -> str:
+    size = f"{counted(sheet.table.num_rows, 'row')} and {counted(sheet.table.num_columns, 'column')}"
+    heading = f"Read {size} from {printable(str(sheet.path))}"
+    return f"{heading}\n{aligned(column_rows(training.features))}"
+
+
+def column_rows(features: Sequence[Feature]) -> list[tuple[str, str, str]]:
+    """A row a column. In a wide table, plain numbers are summed up in one."""
+    plain = [feature.name for feature in features if feature.kind == "number" and not feature.remark]
+    folded = set(plain) if len(features) > MOST_COLUMNS_LISTED and len(plain) > 2 else set()
+    rows = [
+        (feature.name, KIND_NAMES.get(feature.kind) or str(feature.kind), feature.remark)
+        for feature in features
+        if feature.name not in folded
+    ]
+    return rows + ([(counted(len(plain), "column"), "number", listed(plain, 3))] if folded else [])
+
+
+def describe_task(training: Training) -> str:
+    target = training.target
+    if target.task == "classification":
+        counts = list(target.class_counts.items())
+        classes = ", ".join(
+            f"{shorten(str(label), WIDEST_CELL)} ({rows:,})" for label, rows in counts[:MOST_CLASSES_LISTED]
+        )
+        more = ", ..." if len(counts) > MOST_CLASSES_LISTED else ""
+        lines = [f"{counted(len(counts), 'class', 'classes')}: {classes}{more}"]
+    else:
+        low, high, mean = (statistic(find(target.values)) for find in (np.min, np.max, np.mean))
+        lines = [f"from {low} to {high}, mean {mean}"]
+    if target.reason:
+        lines.append(target.reason)
+    if training.rows_without_target:
+        lines.append(f"left out: {counted(training.rows_without_target, 'row')} with no {target.name}")
+    return f"Task: {target.task} of {printable(target.name)}\n{aligned([[line] for line in lines])}"
+
+
+def describe_size(model: Any) -> str:
+    return f"{counted(model.get_n_leaves(), 'leaf', 'leaves')}, depth {model.get_depth()}"
+
+
+def describe_importances(model: Any) -> str:
+    names, importances = column_names(model._record()), model.feature_importances_
+    used = [place for place in np.argsort(-importances, kind="stable") if importances[place] > 0]
+    if not used:
+        return "Importances: none, as no split gains anything"
+    rows = [
+        (names[place], f"{importances[place]:.3f}", "#" * round(BAR_WIDTH * importances[place]))
+        for place in used[:MOST_IMPORTANCES]
+    ]
+    if rest := used[MOST_IMPORTANCES:]:
+        rows.append((f"{len(rest):,} more", f"{importances[rest].sum():.3f}", ""))
+    return f"Importances\n{aligned(rows)}"
+
+
+def tree_text(model: Any, levels: int | None, show_missing: bool = True) -> str:
+    """The first levels of questions, or with None all of them."""
+    depth = None if levels is None else levels - 1
+    return gputree.export_text(model, max_depth=depth, show_missing=show_missing)
+
+
+def describe_tree(model: Any, levels: int | None, show_missing: bool) -> str:
+    whole = levels is None or model.get_depth() <= levels
+    return f"{'The tree' if whole else 'Top of the tree'}\n{tree_text(model, levels, show_missing).rstrip()}"
+
+
+def describe_score(score: Score, training: Training) -> str:
+    return f"Score {score.method}\n{aligned(measures(score, training.target))}"

@@ -1,0 +1,101 @@
+"""How well the same settings predict rows that the tree has not seen. The saved tree is never scored."""
+
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone
+from tqdm import tqdm
+
+from gputree.arrays import Array
+from gputree.cli.target import Target
+from gputree.export.wording import statistic
+
+Method = Literal["auto", "cv", "holdout", "sample", "none"]
+FOLDS = 5
+FEWEST_ROWS = 2 * FOLDS
+MOST_CROSS_VALIDATED_ROWS = 50_000
+# A fit on one row in 25 keeps the score to a few percent of the main fit's time.
+SAMPLE_DIVISOR = 25
+FEWEST_SAMPLED_ROWS = 40_000
+MOST_TESTED_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Score:
+    """The predictions for unseen rows, beside the truth, and how they were made."""
+
+    method: str
+    truth: Array
+    predicted: Array
+
+
+def make_splits(target: Target, method: Method, seed: int) -> tuple[str, list[tuple[Array, Array]]]:
+    """What to call the method, and its pairs of rows to fit on and rows to test on."""
+    rows = len(target.values)
+    order = np.random.default_rng(seed).permutation(rows)
+    if method == "auto":
+        method = "cv" if rows <= MOST_CROSS_VALIDATED_ROWS else "sample"
+    if method == "sample":
+        fitted = min(max(rows // SAMPLE_DIVISOR, FEWEST_SAMPLED_ROWS), rows - rows // FOLDS)
+        fit, test = np.sort(order[:fitted]), np.sort(order[fitted : fitted + MOST_TESTED_ROWS])
+        return (
+            f"on {len(test):,} held-out rows, from a tree fitted on a sample of {len(fit):,} "
+            "(--score cv or holdout fits on 80% of the rows)"
+        ), [(fit, test)]
+    if target.task == "classification":
+        # Dealt out class by class, so that every fold has its share of a rare one.
+        codes = pa.array(target.values).dictionary_encode().indices.to_numpy()
+        order = order[np.argsort(codes[order], kind="stable")]
+    folds = np.empty(rows, np.int8)
+    folds[order] = np.arange(rows) % FOLDS
+    tested = range(FOLDS if method == "cv" else 1)
+    splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in tested]
+    if method == "cv":
+        return f"by {FOLDS}-fold cross-validation", splits
+    fit, test = splits[0]
+    return f"on {len(test):,} held-out rows, from a tree fitted on the other {len(fit):,}", splits
+
+
+def score(model: Any, table: pa.Table, target: Target, method: Method, seed: int) -> Score:
+    description, splits = make_splits(target, method, seed)
+    predicted = []
+    for fit, test in tqdm(splits, "Scoring", unit="fit", leave=False, disable=not sys.stderr.isatty()):
+        with warnings.catch_warnings():
+            # The fit on all rows has already given them.
+            warnings.simplefilter("ignore")
+            tree = clone(model).set_params(verbose=False).fit(table.take(fit), target.values[fit])
+            predicted.append(tree.predict(table.take(test)))
+    truth = target.values[np.concatenate([test for _, test in splits])]
+    return Score(description, truth, np.concatenate(predicted))
+
+
+def measures(score: Score, target: Target) -> list[tuple[str, str, str]]:
+    """Each measure's name, its value, and what it would be with no tree."""
+    truth = score.truth
+    if target.task == "classification":
+        _, classes, counts = np.unique(truth, return_inverse=True, return_counts=True)
+        right = truth == score.predicted
+        recalls = np.bincount(classes, right) / counts
+        return [
+            (
+                "accuracy",
+                f"{right.mean():.3f}",
+                f"always the commonest class: {counts.max() / len(truth):.3f}",
+            ),
+            ("balanced accuracy", f"{recalls.mean():.3f}", f"always one class: {1 / len(counts):.3f}"),
+        ]
+    errors, spread = score.predicted - truth, truth - truth.mean()
+    found = [
+        (name, statistic(size(errors)), f"always the mean: {statistic(size(spread))}")
+        for name, size in [
+            ("mean absolute error", lambda misses: np.abs(misses).mean()),
+            ("root mean squared error", lambda misses: np.sqrt(np.square(misses).mean())),
+        ]
+    ]
+    if np.ptp(truth):
+        found.insert(0, ("R2", f"{1 - np.square(errors).sum() / np.square(spread).sum():.3f}", ""))
+    return found

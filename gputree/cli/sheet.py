@@ -1,0 +1,52 @@
+"""A table that remembers where it came from, so that a message can point at a cell."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gputree.arrays import Array
+from gputree.cli.dialect import DEFAULT_MISSING, Dialect, is_parquet, numbered_rows
+from gputree.cli.messages import CommandError, quoted
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """From a text file every column is text, as written. From Parquet each has the file's type."""
+
+    path: Path
+    dialect: Dialect
+    table: pa.Table
+    # Where each row was among those read; None while none has been left out.
+    positions: Array | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return not is_parquet(self.path)
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        given = tuple(word.strip() for word in self.dialect.missing or ())
+        if not self.is_text:
+            return given
+        return ("", *given, *(() if self.dialect.no_default_missing else DEFAULT_MISSING))
+
+    def keep_rows(self, kept: Array) -> "Sheet":
+        positions = np.flatnonzero(kept) if self.positions is None else self.positions[kept]
+        return replace(self, table=self.table.filter(kept), positions=positions)
+
+    def row_number(self, index: int) -> int:
+        """The row's line in a text file; in Parquet its place, counted from 1."""
+        position = index if self.positions is None else int(self.positions[index])
+        if not self.is_text:
+            return position + 1
+        rows = numbered_rows(self.path, self.dialect, blank=self.table.num_columns == 1)
+        return next(islice(rows, position + self.dialect.has_header, None))[0]
+
+    def cell(self, name: str, index: int) -> str:
+        return f"row {self.row_number(index)} holds {quoted(str(self.table[name][index].as_py()).strip())}"
+
+    def error(self, message: str) -> CommandError:
+        return CommandError(f"{self.path}: {message}")

@@ -1,0 +1,84 @@
+"""Results to a file, whole or not at all, or to standard output."""
+
+import csv
+import gzip
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from gputree.cli import cells
+from gputree.cli.dialect import Dialect, compression_of, is_parquet
+from gputree.cli.messages import CommandError
+from gputree.export.rules import spreadsheet_text
+from gputree.storage.atomic import replacing
+
+ROWS_AT_A_TIME = 65_536
+HARMLESS = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")
+
+
+def check_output(out: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work is done, a place where the result cannot or must not go."""
+    if out is None:
+        return
+    for source in filter(Path.exists, inputs):
+        if out.exists() and out.samefile(source):
+            raise CommandError(f"--out {out} would overwrite the input {source}; choose another name")
+        if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+            raise CommandError(f"--out {out} is inside the input folder {source}; choose another place")
+    folder = out.resolve().parent
+    if out.exists() and not out.is_file():
+        raise CommandError(f"--out {out} is a folder or a device; name a file")
+    if not folder.is_dir():
+        raise CommandError(f"--out {out}: there is no folder {out.parent}")
+    if not os.access(folder, os.W_OK):
+        raise CommandError(f"--out {out}: no permission to write in {out.parent}")
+
+
+@contextmanager
+def output(out: Path | None) -> Iterator[BinaryIO]:
+    with nullcontext(sys.stdout.buffer) if out is None else replacing(out) as file:
+        yield file
+
+
+def write_table(table: pa.Table, out: Path | None) -> None:
+    """The name of the file gives its format; standard output gets CSV."""
+    with output(out) as file:
+        if out is None:
+            _write_text(table, file, ",")
+        elif is_parquet(out):
+            pyarrow.parquet.write_table(table, file)
+        elif compression_of(out):
+            with gzip.GzipFile(out.stem, "wb", fileobj=file) as packed:
+                _write_text(table, packed, Dialect().separator(out))
+        else:
+            _write_text(table, file, Dialect().separator(out))
+
+
+def _write_text(table: pa.Table, file: Any, separator: str) -> None:
+    def write(rows: Any) -> None:
+        text = io.StringIO()
+        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+        file.write(text.getvalue().encode())
+
+    write([map(spreadsheet_text, table.column_names)])
+    inert = pa.table([_inert(column) for column in table.columns], table.column_names)
+    for batch in inert.to_batches(ROWS_AT_A_TIME):
+        write(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+
+
+def _inert(column: cells.Cells) -> cells.Cells:
+    """Text that a spreadsheet will not run. A signed number or a lone sign is no formula, and stays."""
+    column = cells.decoded(column) if pa.types.is_dictionary(column.type) else column
+    if not cells.is_string(column.type):
+        return column
+    return cells.map_distinct(
+        column, lambda text: text if HARMLESS.fullmatch(text) else spreadsheet_text(text), column.type
+    )
