@@ -1,0 +1,55 @@
+"""Exact CART decision trees at histogram speed, on CUDA or NumPy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gputree.criteria import impurity, information_gain
+
+if TYPE_CHECKING:
+    from gputree.estimators import (
+        DecisionTreeClassifier,
+        DecisionTreeClassifierCV,
+        DecisionTreeRegressor,
+        DecisionTreeRegressorCV,
+        load,
+    )
+    from gputree.explaining import (
+        export_graphviz,
+        export_html,
+        export_onnx,
+        export_rules,
+        export_sql,
+        export_text,
+        plot_importances,
+        plot_tree,
+    )
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeClassifierCV",
+    "DecisionTreeRegressor",
+    "DecisionTreeRegressorCV",
+    "export_graphviz",
+    "export_html",
+    "export_onnx",
+    "export_rules",
+    "export_sql",
+    "export_text",
+    "impurity",
+    "information_gain",
+    "load",
+    "plot_importances",
+    "plot_tree",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: scikit-learn takes a second to load, and the builder does not need it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gputree' has no attribute {name!r}")
+    module = "explaining" if name.startswith(("export_", "plot_")) else "estimators"
+    return getattr(import_module(f"gputree.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

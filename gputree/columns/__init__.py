@@ -1,0 +1,1 @@
+"""Arrays and tables to one numeric matrix, and the records that say what its numbers stand for."""

@@ -1,0 +1,149 @@
+"""Data frames and arrays of mixed cells, read column by column. Arrow's types are the common ground."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.arrays import Array
+from gputree.columns.field import ColumnError, Field, describe, field_of_array, fits_float32
+from gputree.columns.table import Table, checked_shape
+
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_ROWS_TO_RULE_OUT_FLOAT32 = 1024
+
+
+def frame_table(X: Any) -> Table | None:
+    """None if X is no data frame."""
+    if isinstance(X, pa.RecordBatch):
+        X = pa.Table.from_batches([X])
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"X is a lazy {type(X).__name__}: collect it first, or use gputree.dask.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    shape, names = checked_shape(frame.shape), _names(frame.columns)
+    if (matrix := _own_matrix(frame)) is not None:
+        return Table(X, shape, names, matrix=matrix)
+    fields = (
+        _series_field(series, describe(names[position] if names else None, position))
+        for position, series in enumerate(frame.iter_columns())
+    )
+    return Table(X, shape, names, fields=tuple(fields))
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    return nw.from_native(X, eager_only=True)[rows].to_native()
+
+
+def cell_fields(cells: Array) -> tuple[Field, ...]:
+    return tuple(_cells_field(column, describe(None, position)) for position, column in enumerate(cells.T))
+
+
+def has_nulls(values: Any) -> bool:
+    """Whether a series or frame has gaps. NumPy's view of an Arrow dictionary hides them."""
+    if isinstance(values, pa.Array):
+        return values.null_count > 0
+    data = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(data, nw.DataFrame):
+        return any(series.null_count() for series in data.iter_columns())
+    return isinstance(data, nw.Series) and data.null_count() > 0
+
+
+def _names(labels: list[Any]) -> tuple[str, ...] | None:
+    others = [label for label in labels if type(label) is not str]
+    if 0 < len(others) < len(labels):
+        raise ColumnError(f"Column names must be all strings or all not, but {others[0]!r} is among strings.")
+    return None if others else tuple(labels)
+
+
+def _own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
+    """pandas keeps columns of one float type in one matrix, which then needs no copy."""
+    if not frame.implementation.is_pandas():
+        return None
+    dtypes = set(frame.to_native().dtypes)
+    if dtypes == {np.dtype(np.float32)} or (
+        dtypes == {np.dtype(np.float64)}
+        and not fits_float32(frame.to_native().iloc[:_ROWS_TO_RULE_OUT_FLOAT32].to_numpy())
+    ):
+        return frame.to_native().to_numpy()
+    return None
+
+
+def _series_field(series: nw.Series[Any], column: str) -> Field:
+    dtype = series.dtype
+    if dtype in (nw.Float32, nw.Float64):
+        return field_of_array(series.to_numpy())
+    if dtype == nw.Unknown and (cells := series.to_numpy()).dtype.kind in "biuf":
+        return _cells_field(cells, column)  # pandas' sparse columns, which Arrow does not take
+    try:
+        values = series.to_arrow()
+        if pa.types.is_dictionary(values.type) and isinstance(values.type.value_type, pa.ExtensionType):
+            # The intervals of `pandas.cut`, and periods, are known by their text.
+            values = pc.if_else(values.is_null(), None, series.cast(nw.String).to_arrow())
+    except _CONVERSION_ERRORS as error:
+        raise _unusable(column, f"its type is {dtype} ({error})") from error
+    return _arrow_field(values, column)
+
+
+def _cells_field(cells: Array, column: str) -> Field:
+    if cells.dtype.kind in "biufmM":
+        absent = np.ma.getmaskarray(cells) if np.ma.is_masked(cells) else None
+        return replace(field_of_array(np.asarray(cells)), absent=absent)
+    try:
+        values = pa.array(cells.astype(object) if cells.dtype.kind == "T" else cells, from_pandas=True)
+    except _CONVERSION_ERRORS as error:
+        raise _unusable(column, f"its cells are of mixed or unknown types ({error})") from error
+    return _arrow_field(values, column)
+
+
+def _arrow_field(values: Any, column: str) -> Field:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return _dictionary_field(values, column)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return _dictionary_field(values.cast(pa.large_string()).dictionary_encode(), column)
+    if pa.types.is_null(kind) or pa.types.is_floating(kind):
+        return field_of_array(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        filled = values.fill_null(False if pa.types.is_boolean(kind) else 0)
+        return replace(field_of_array(filled.to_numpy(zero_copy_only=False)), absent=_nulls(values))
+    if pa.types.is_decimal(kind):
+        # Arrow's direct cast does not always round to the nearest float.
+        floats = values.cast(pa.string()).cast(pa.float64())
+        merged = len(floats.unique()) < len(values.unique())
+        return replace(_arrow_field(floats, column), merged=merged)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
+        zone = kind.tz if pa.types.is_timestamp(kind) else None
+        return replace(field_of_array(values.to_numpy(zero_copy_only=False)), time_zone=zone)
+    raise _unusable(column, f"its type is {kind}")
+
+
+def _dictionary_field(values: Any, column: str) -> Field:
+    entries = values.dictionary
+    kind = entries.type
+    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)):
+        field = _arrow_field(values.dictionary_decode(), column)
+        return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
+    if entries.null_count:
+        return _arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
+    positions = values.indices.cast(pa.int32()).fill_null(0).to_numpy()
+    return Field(
+        "category", positions, _nulls(values), tuple(entries.to_pylist()), has_categorical_dtype=True
+    )
+
+
+def _nulls(values: Any) -> Array | None:
+    return values.is_null().to_numpy(zero_copy_only=False) if values.null_count else None
+
+
+def _unusable(column: str, reason: str) -> ColumnError:
+    return ColumnError(
+        f"{column} cannot be used: {reason}. Each column of the argument must be all strings, numbers, "
+        "booleans, dates or durations."
+    )

@@ -1,0 +1,147 @@
+"""One view of every kind of input X."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gputree.arrays import AnyArray, Array
+from gputree.columns.field import ColumnError, Field, field_of_array, fits_float32
+
+# Fitting needs all of a sparse matrix dense at once; predicting needs one block.
+MAX_DENSE_BYTES = 2**32
+DENSE_BLOCK_CELLS = 2**24
+
+
+@dataclass(frozen=True)
+class Table:
+    """Exactly one of `matrix` and `fields` is given."""
+
+    # The input as scikit-learn's helpers and a user's scorer can take it.
+    native: Any
+    shape: tuple[int, int]
+    names: tuple[str, ...] | None = None
+    # Numbers of one type that the builder takes as they lie, or a CSR matrix of such.
+    matrix: AnyArray | None = None
+    fields: tuple[Field, ...] = ()
+    # The array library of `matrix`, and its way to the host.
+    xp: ModuleType = np
+    to_host: Callable[[AnyArray], Array] = np.asarray
+
+    def name(self, position: int) -> str | None:
+        return None if self.names is None else self.names[position]
+
+    def field(self, position: int) -> Field:
+        if self.matrix is None:
+            return self.fields[position]
+        return field_of_array(self.to_host(self.matrix[:, position]))
+
+    def take(self, rows: Array) -> Any:
+        """These rows of the input, in its own form."""
+        if _is_array(self.native, self.xp):
+            return self.native[self.xp.asarray(rows)]
+        from gputree.columns.frames import take_rows
+
+        return take_rows(self.native, rows)
+
+    def dense_blocks(self) -> Iterator["Table"]:
+        """The table itself, or the rows of a sparse one in dense blocks."""
+        if self.matrix is None or not sparse.issparse(self.matrix):
+            yield self
+            return
+        step = max(1, DENSE_BLOCK_CELLS // self.shape[1])
+        for start in range(0, self.shape[0], step):
+            yield matrix_table(self.matrix[start : start + step].toarray())
+
+    def dense(self) -> "Table":
+        if self.matrix is None or not sparse.issparse(self.matrix):
+            return self
+        size = self.shape[0] * self.shape[1] * self.matrix.dtype.itemsize
+        if size > MAX_DENSE_BYTES:
+            raise ValueError(
+                f"Sparse X of shape {self.shape} would take {size:,} bytes when dense, and the limit is "
+                f"{MAX_DENSE_BYTES:,}. Select fewer columns, or pass a dense or memory-mapped array."
+            )
+        matrix, start = np.empty(self.shape, self.matrix.dtype), 0
+        for block in self.dense_blocks():
+            matrix[start : start + block.shape[0]] = block.matrix
+            start += block.shape[0]
+        return matrix_table(matrix)
+
+
+def read_table(X: Any) -> Table:
+    """Take an array, nested lists, a sparse matrix or a data frame on the host."""
+    if sparse.issparse(X):
+        return _sparse_table(X)
+    # Arrays of numbers need neither narwhals nor Arrow, so only other input imports them.
+    if not isinstance(X, np.ndarray | list | tuple):
+        from gputree.columns.frames import frame_table
+
+        if (table := frame_table(X)) is not None:
+            return table
+    cells = as_array(X, "X")
+    if cells.dtype.kind in "biufc" and not np.ma.is_masked(cells):
+        return matrix_table(np.asarray(cells))
+    from gputree.columns.frames import cell_fields
+
+    return Table(cells, checked_shape(cells.shape), fields=cell_fields(cells))
+
+
+def matrix_table(
+    matrix: AnyArray, xp: ModuleType = np, to_host: Callable[[AnyArray], Array] = np.asarray
+) -> Table:
+    shape = checked_shape(matrix.shape)
+    matrix = matrix.astype(_builder_dtype(matrix.dtype), copy=False)
+    return Table(matrix, shape, matrix=matrix, xp=xp, to_host=to_host)
+
+
+def as_array(cells: Any, argument: str) -> Array:
+    """Like `np.asanyarray`, but a list that holds some text keeps its numbers and its gaps."""
+    try:
+        array = np.asanyarray(cells)
+    except ValueError as error:
+        raise ValueError(f"{argument} is ragged: its rows do not all have the same length.") from error
+    if array.dtype.kind in "US" and isinstance(cells, list | tuple):
+        objects = np.asarray(cells, dtype=object)
+        if not all(isinstance(cell, str | bytes) for cell in objects.flat):
+            return objects
+    return np.asarray(array) if isinstance(array, np.matrix) else array
+
+
+def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must have two dimensions, rows and columns, but its shape is {shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
+        )
+    for size, unit in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"X is empty: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    return shape[0], shape[1]
+
+
+def _is_array(native: Any, xp: ModuleType) -> bool:
+    return isinstance(native, xp.ndarray) or sparse.issparse(native)
+
+
+def _builder_dtype(dtype: np.dtype) -> np.dtype:
+    if dtype.kind == "c":
+        raise ColumnError("Complex data not supported: X must hold real numbers.")
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return dtype.newbyteorder("=")
+
+
+def _sparse_table(X: Any) -> Table:
+    shape = checked_shape(X.shape)
+    rows = X.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    dtype = _builder_dtype(rows.dtype)
+    if dtype.itemsize > 4 and fits_float32(rows.data):
+        dtype = np.dtype(np.float32)
+    return Table(rows, shape, matrix=rows.astype(dtype, copy=False))

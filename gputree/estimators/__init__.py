@@ -1,0 +1,15 @@
+"""The scikit-learn face: parameters, checks and fitted attributes."""
+
+from gputree.estimators.classifier import DecisionTreeClassifier
+from gputree.estimators.cross_validated import DecisionTreeClassifierCV, DecisionTreeRegressorCV
+from gputree.estimators.loading import from_record, load
+from gputree.estimators.regressor import DecisionTreeRegressor
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeClassifierCV",
+    "DecisionTreeRegressor",
+    "DecisionTreeRegressorCV",
+    "from_record",
+    "load",
+]

@@ -1,0 +1,189 @@
+"""Trees that choose their own ccp_alpha, with one fit a fold."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from gputree import pruning
+from gputree.arrays import AnyArray, Array
+from gputree.backends import array_module, to_host
+from gputree.columns.table import Table
+from gputree.estimators import fold_scores, inputs, parameters
+from gputree.estimators.base import BaseTree, GivenAlpha
+from gputree.estimators.classifier import Classifying, DecisionTreeClassifier
+from gputree.estimators.fitted import PLAIN_ATTRIBUTES
+from gputree.estimators.regressor import DecisionTreeRegressor, Regressing
+from gputree.estimators.targets import read_targets
+from gputree.tree import Tree
+
+# A metric that is no sum over rows needs a pruned tree and a prediction for each alpha.
+MAX_ALPHAS_SCORED_SINGLY = 100
+# Mean scores this close, relative to their size, differ by rounding only.
+_SCORE_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The checked input of a fit, from which folds are taken."""
+
+    table: Table
+    y: AnyArray
+    weights: AnyArray | None
+
+    def take(self, rows: Array) -> tuple[Any, AnyArray, AnyArray | None]:
+        y = self.y[array_module(self.y).asarray(rows)]
+        weights = None if self.weights is None else self.weights[array_module(self.weights).asarray(rows)]
+        return self.table.take(rows), y[:, 0] if y.shape[1] == 1 else y, weights
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CrossValidated(BaseTree):
+    ccp_alphas: Any = None
+    cv: Any = 5
+    scoring: Any = None
+
+    _plain: ClassVar[type[GivenAlpha]]
+    # Metrics that are sums over rows. The first is that of `score`.
+    _summed_metrics: ClassVar[tuple[str, ...]]
+    _attribute_names: ClassVar = (*PLAIN_ATTRIBUTES, "ccp_alpha_", "ccp_alphas_", "cv_scores_", "best_score_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow a tree on all rows and prune it at the alpha with the best mean score over the folds."""
+        parameters.check_parameters(self)
+        scorer = check_scoring(self, self.scoring)
+        alphas = self._given_alphas()
+        table = inputs.read_input(X)
+        n_rows = table.shape[0]
+        inputs.check_row_limit(n_rows)
+        rows = _Rows(table, read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows))
+        classes, targets, _ = self._encode_targets(rows.y, rows.weights)
+        targets = to_host(targets)
+        strata = targets[:, 0] if targets.shape[1] == 1 else targets
+        splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
+        folds = list(splitter.split(table.native, strata, groups))
+        if not folds:
+            raise ValueError("cv gave no folds.")
+
+        fitted = self._grow(table.native, rows.y, rows.weights)
+        node_alphas = pruning.pruning_alphas(fitted.tree)
+        if alphas is None:
+            alphas = self._candidates(node_alphas)
+        scores = np.array([self._score_fold(rows, classes, targets, fold, alphas, scorer) for fold in folds])
+        means = scores.mean(axis=0)
+        best = _last_best(means)
+        found = {
+            "ccp_alpha_": float(alphas[best]),
+            "ccp_alphas_": alphas,
+            "cv_scores_": scores,
+            "best_score_": float(means[best]),
+        }
+        tree = pruning.cut(fitted.tree, node_alphas, alphas[best])
+        return self._adopt(replace(fitted, tree=tree, attributes=fitted.attributes | found))
+
+    def _with_alpha(self, ccp_alpha: float) -> Any:
+        shared = {field.name for field in fields(self._plain)} - {"ccp_alpha"}
+        return self._plain(**{name: getattr(self, name) for name in shared})._with_alpha(ccp_alpha)
+
+    @property
+    def _pruned_at(self) -> float:
+        return self._learnt.attributes["ccp_alpha_"]
+
+    @property
+    def _summed_metric(self) -> str | None:
+        metric = self._summed_metrics[0] if self.scoring is None else self.scoring
+        return metric if metric in self._summed_metrics else None
+
+    def _given_alphas(self) -> Array | None:
+        if self.ccp_alphas is None:
+            return None
+        alphas = np.asarray(self.ccp_alphas, np.float64)
+        if alphas.ndim != 1 or not len(alphas) or not np.all(np.isfinite(alphas) & (alphas >= 0)):
+            raise ValueError("ccp_alphas must be a list of one or more finite numbers that are not negative.")
+        return np.unique(alphas)
+
+    def _candidates(self, node_alphas: Array) -> Array:
+        """One alpha for each tree of the pruning path: the geometric middle of the range that gives it."""
+        steps = np.unique(node_alphas[node_alphas > 0])
+        alphas = np.unique(np.concatenate([[0.0], np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), 2 * steps[-1:]]))
+        if self._summed_metric is not None or len(alphas) <= MAX_ALPHAS_SCORED_SINGLY:
+            return alphas
+        # Most of a long path is large trees that differ little, so the choice is denser among the small ones.
+        ranks = np.geomspace(1, len(alphas), MAX_ALPHAS_SCORED_SINGLY).round().astype(np.intp)
+        return alphas[np.unique(len(alphas) - ranks)]
+
+    def _score_fold(
+        self, rows: _Rows, classes: Any, targets: Array, fold: Any, alphas: Array, scorer: Any
+    ) -> Array:
+        train, test = (np.arange(len(targets))[np.asarray(part)] for part in fold)
+        model = self._with_alpha(0.0).fit(*rows.take(train))
+        X, y, weights = rows.take(test)
+        fitted = model._learnt
+        node_alphas = pruning.pruning_alphas(fitted.tree)
+        counted = (
+            np.ones(len(test)) if weights is None else to_host(inputs.checked_weights(weights, "A fold"))
+        )
+        metric = self._summed_metric
+        if metric is not None and fold_scores.is_sum_over_rows(metric, targets[test], counted):
+            answers = _node_answers(fitted.tree, fitted.classes, classes)
+            leaves = to_host(model.apply(X))
+            return fold_scores.score_alphas(
+                fitted.tree, node_alphas, alphas, metric, leaves, answers, targets[test], counted
+            )
+        # scikit-learn's metrics work on the host.
+        X, y = X if rows.table.xp is np else to_host(X), to_host(y)
+        extra = {} if weights is None else {"sample_weight": counted}
+        scores = []
+        for alpha in alphas:
+            model._adopt(fitted.with_tree(pruning.cut(fitted.tree, node_alphas, alpha)))
+            scores.append(scorer(model, X, y, **extra))
+        return np.array(scores, np.float64)
+
+
+def _node_answers(tree: Tree, fold_classes: Any, all_classes: Any) -> Array:
+    """What each node predicts. A fold may lack some classes, so they are numbered as in the whole data."""
+    if fold_classes is None:
+        return tree.value[:, :, 0]
+    numbers = [np.searchsorted(whole, part) for whole, part in zip(all_classes, fold_classes, strict=True)]
+    return np.column_stack([own[tree.value[:, k].argmax(axis=1)] for k, own in enumerate(numbers)])
+
+
+def _last_best(means: Array) -> int:
+    """Of equally good alphas the largest, which gives the smallest tree."""
+    if np.isnan(means).all():
+        raise ValueError("The score is NaN at every alpha. Use larger folds or another scoring.")
+    return int(np.flatnonzero(np.isclose(means, np.nanmax(means), rtol=_SCORE_ROUNDING, atol=0))[-1])
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeClassifierCV(Classifying, CrossValidated):
+    """A `DecisionTreeClassifier` whose ccp_alpha is chosen by cross-validation, with one fit a fold.
+
+    Parameters
+    ----------
+    ccp_alphas : list of floats, default=None
+        The alphas to try; by default, one for each tree of the pruning path.
+    cv : int, splitter or list of (train, test), default=5
+    scoring : str or callable, default=None
+        As in `GridSearchCV`; by default, what `score` gives.
+
+    Attributes
+    ----------
+    ccp_alpha_ : the alpha chosen, of `ccp_alphas_`
+    cv_scores_ : the scores, [folds, alphas]
+    best_score_ : the mean score at `ccp_alpha_`
+    """
+
+    _plain: ClassVar = DecisionTreeClassifier
+    _summed_metrics: ClassVar = fold_scores.CLASSIFICATION_METRICS
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeRegressorCV(Regressing, CrossValidated):
+    """A `DecisionTreeRegressor` whose ccp_alpha is chosen as in `DecisionTreeClassifierCV`."""
+
+    _plain: ClassVar = DecisionTreeRegressor
+    _summed_metrics: ClassVar = fold_scores.REGRESSION_METRICS

@@ -1,0 +1,45 @@
+"""From a record or a model file back to an estimator."""
+
+import os
+from dataclasses import fields
+from typing import Any
+
+from gputree.estimators.classifier import Classifying, DecisionTreeClassifier
+from gputree.estimators.cross_validated import DecisionTreeClassifierCV, DecisionTreeRegressorCV
+from gputree.estimators.fitted import Fitted
+from gputree.estimators.parameters import check_parameters
+from gputree.estimators.regressor import DecisionTreeRegressor
+from gputree.record import Record
+from gputree.storage import read_record
+
+_ESTIMATORS = (
+    DecisionTreeClassifier,
+    DecisionTreeClassifierCV,
+    DecisionTreeRegressor,
+    DecisionTreeRegressorCV,
+)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. This needs no GPU, and runs nothing from the file."""
+    record = read_record(path)
+    try:
+        return from_record(record)
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)} is damaged or not a gputree model: {error}") from error
+
+
+def from_record(record: Record) -> Any:
+    """The fitted estimator that gave this record. A parameter that the record lacks takes its default."""
+    estimator: Any = next((known for known in _ESTIMATORS if known.__name__ == record.estimator), None)
+    if estimator is None or issubclass(estimator, Classifying) == (record.classes is None):
+        raise ValueError(f"its tree is not that of a {record.estimator!r}")
+    unknown = record.parameters.keys() - {field.name for field in fields(estimator)}
+    unknown |= record.attributes.keys() - set(estimator._attribute_names)
+    if unknown:
+        raise ValueError(f"a {record.estimator} has no {min(map(str, unknown))}")
+    model = estimator(**record.parameters)
+    check_parameters(model)
+    return model._adopt(
+        Fitted(record.tree, record.columns, record.classes, record.criterion, record.attributes)
+    )
