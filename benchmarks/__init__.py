@@ -1,0 +1,1 @@
+"""gputree against other tree builders and against its own targets. See docs/performance.md."""

@@ -1,0 +1,83 @@
+"""Whether CUDA grows NumPy's tree, on each kind of problem.
+
+`python -m benchmarks.agreement ROWS` compares them all in one process, for a sanitizer to watch.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.builders import BUILDERS
+from benchmarks.errors import Failed
+from benchmarks.generated import CATEGORICAL_FEATURES, Generated
+from benchmarks.meters import median_time, timed
+from benchmarks.rows import Rows, read
+from gputree.tree import NODE_ARRAYS, Tree
+
+LEAST_MEMORY_LIMIT = 2**20
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    kind: str = "reference"
+    classes: int = 2
+    max_depth: int | None = 12
+    parameters: dict = field(default_factory=dict)
+    streamed: bool = False  # CUDA gets a memory_limit of a quarter of the input
+
+    def dataset(self, rows: int) -> Generated:
+        return Generated(self.kind, rows, classes=self.classes)
+
+
+VARIANTS = (
+    Variant("depth 12"),
+    Variant("full depth", max_depth=None),
+    Variant("entropy, 10 classes", classes=10, parameters={"criterion": "entropy"}),
+    Variant("hist", parameters={"splitter": "hist"}),
+    Variant("regression", "regression"),
+    Variant("weights", "weighted"),
+    Variant("missing values", "missing"),
+    Variant("categories", "categories", parameters={"categorical_features": list(CATEGORICAL_FEATURES)}),
+    Variant("streamed", streamed=True),
+)
+
+
+def differences(one: Tree, other: Tree) -> list[str]:
+    """The names of the arrays whose bits differ."""
+    names = (*NODE_ARRAYS, "left_categories")
+    return [name for name in names if getattr(one, name).tobytes() != getattr(other, name).tobytes()]
+
+
+def grow_both(variant: Variant, rows: Rows):
+    """The fitted CUDA tree and NumPy's time. Raises Failed if the trees or their predictions differ."""
+    limit = {"memory_limit": max(rows.X.nbytes // 4, LEAST_MEMORY_LIMIT)} if variant.streamed else {}
+    cuda = BUILDERS["gputree-cuda"].new_tree(rows.classes, variant.max_depth, **variant.parameters, **limit)
+    numpy = BUILDERS["gputree-numpy"].new_tree(rows.classes, variant.max_depth, **variant.parameters)
+    cuda.fit(rows.X, rows.y, rows.weights)
+    numpy_seconds = timed(partial(numpy.fit, rows.X, rows.y, rows.weights))
+    if differing := differences(cuda.model.tree_, numpy.model.tree_):
+        raise Failed(f"the trees differ in {', '.join(differing)}")
+    if not np.array_equal(cuda.predict(rows.X_test), numpy.predict(rows.X_test)):
+        raise Failed("the predictions differ")
+    return cuda, numpy_seconds
+
+
+def compare(variant: Variant, folder: Path) -> dict:
+    rows = read(folder)
+    cuda, numpy_seconds = grow_both(variant, rows)
+    return {
+        "rows": len(rows.X),
+        "nodes": cuda.model.tree_.node_count,
+        "numpy_seconds": numpy_seconds,
+        "cuda_seconds": median_time(partial(cuda.fit, rows.X, rows.y, rows.weights), 0.5, gpu=True),
+    }
+
+
+if __name__ == "__main__":
+    for variant in VARIANTS:
+        grow_both(variant, variant.dataset(int(sys.argv[1])).make())
+        print(f"{variant.name}: identical", flush=True)

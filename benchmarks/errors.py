@@ -1,0 +1,9 @@
+"""The two ways in which a figure can be lacking."""
+
+
+class NotRun(Exception):
+    """The case does not apply here: a library, a file or a GPU is absent."""
+
+
+class Failed(Exception):
+    """The case raised, died or ran out of time."""

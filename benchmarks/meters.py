@@ -1,0 +1,78 @@
+"""Time and peak memory of a call, measured alike for every library."""
+
+import re
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+
+def timed(call: Callable[[], object], gpu: bool = False) -> float:
+    wait = cupy().cuda.runtime.deviceSynchronize if gpu else lambda: None
+    wait()
+    start = time.perf_counter()
+    call()
+    wait()
+    return time.perf_counter() - start
+
+
+def warm_times(call, first: float, budget: float, gpu: bool = False) -> list[float]:
+    """Up to five more timings, while they and the first fit the budget.
+
+    A GPU's first call compiles kernels, so it is always followed by at least one.
+    """
+    times = [timed(call, gpu)] if gpu else []
+    spent = 0.0 if gpu else first
+    while len(times) < 5 and spent + sum(times) + (times or [first])[-1] <= budget:
+        times.append(timed(call, gpu))
+    return times
+
+
+def median_time(call, budget: float, gpu: bool = False) -> float:
+    first = timed(call, gpu)
+    return statistics.median(warm_times(call, first, budget, gpu) or [first])
+
+
+class HostPeak:
+    """How far resident memory rose inside the block, from the high-water mark that Linux keeps."""
+
+    def __enter__(self):
+        Path("/proc/self/clear_refs").write_text("5")  # resets the mark
+        self._before = self._read("VmRSS")
+        return self
+
+    def __exit__(self, *_):
+        self.bytes = max(self._read("VmHWM") - self._before, 0)
+
+    @staticmethod
+    def _read(field: str) -> int:
+        return 1024 * int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1])
+
+
+def device_peak(call: Callable[[], object]) -> int:
+    """How far the device's free memory fell during the call. Libraries' own allocators count too."""
+    cupy().get_default_memory_pool().free_all_blocks()
+    memory_info = cupy().cuda.runtime.memGetInfo
+    free = [memory_info()[0]]
+    done = threading.Event()
+
+    def sample():
+        while not done.wait(0.0005):
+            free.append(memory_info()[0])
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        call()
+    finally:
+        done.set()
+        sampler.join()
+    return free[0] - min(free)
+
+
+def cupy():
+    """Imported late: most machines lack it, and a cold case must set CuPy's cache folder first."""
+    import cupy
+
+    return cupy

@@ -1,0 +1,108 @@
+"""Runs each measurement in a process of its own, once, and keeps the results."""
+
+import math
+import multiprocessing
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from benchmarks.builders import BUILDERS
+from benchmarks.case import Case, measure_case
+from benchmarks.errors import Failed, NotRun
+from benchmarks.rows import Dataset, store
+from gputree.backends import gpu_status
+
+# Forked from a server that has done the slow imports and nothing else: no CUDA context, no thread pools.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["benchmarks.runner", "benchmarks.files", "benchmarks.generated"])
+
+
+class Runner:
+    def __init__(self, cache: Path):
+        self.cache = cache
+        self.deadline = math.inf  # on time.monotonic(); a process still running then is ended
+        self._results: dict[Case, dict | Exception] = {}
+
+    def call(self, function: Callable, *arguments):
+        """The function's result from a new process. Raises NotRun or Failed."""
+        if time.monotonic() >= self.deadline:
+            raise Failed("out of time")
+        receiver, sender = _PROCESSES.Pipe(duplex=False)
+        process = _PROCESSES.Process(target=_answer, args=(sender, function, arguments))
+        process.start()
+        sender.close()
+        try:
+            if not receiver.poll(None if self.deadline == math.inf else self.deadline - time.monotonic()):
+                raise Failed("out of time")
+            answer = receiver.recv()
+        except EOFError:
+            process.join()
+            raise Failed(f"the process ended with status {process.exitcode}") from None
+        finally:
+            process.kill()
+            process.join()
+            receiver.close()
+        if isinstance(answer, NotRun | Failed):
+            raise answer
+        return answer
+
+    def folder(self, dataset: Dataset) -> Path:
+        """Where the data set's arrays lie, as .npy files. It is made on first use."""
+        folder = self.cache / dataset.key
+        if not folder.exists():
+            self.call(store, dataset, self.cache)
+        return folder
+
+    def measure(self, case: Case) -> dict:
+        """The figures of `measure_case`. Raises NotRun or Failed."""
+        if case not in self._results:
+            require(case.builder)
+            folder = self.folder(case.dataset)
+            print(f"{case.builder}: {folder.name}, depth {case.max_depth or 'full'}", file=sys.stderr)
+            try:
+                self._results[case] = self.call(measure_case, folder, case)
+            except (NotRun, Failed) as error:
+                self._results[case] = error
+        if isinstance(result := self._results[case], Exception):
+            raise result
+        return result
+
+    def measurements(self) -> list[dict]:
+        return [
+            {**vars(case), "dataset": case.dataset.key, **result}
+            for case, result in self._results.items()
+            if isinstance(result, dict)
+        ]
+
+
+def require(name: str) -> None:
+    """Raise NotRun unless the builder can run on this machine."""
+    builder = BUILDERS[name]
+    if find_spec(builder.package) is None:
+        raise NotRun(f"{builder.package} is not installed")
+    if builder.gpu and not gpu_status().usable:
+        raise NotRun("no usable GPU")
+
+
+def attempt(measure: Callable[[], dict]) -> dict:
+    """The figures with a status of "measured", or the status and reason for their lack."""
+    try:
+        return {"status": "measured", **measure()}
+    except NotRun as error:
+        return {"status": "not run", "reason": str(error)}
+    except Failed as error:
+        return {"status": "failed", "reason": str(error)}
+
+
+def _answer(sender, function, arguments) -> None:
+    try:
+        answer = function(*arguments)
+    except (NotRun, Failed) as error:
+        answer = error
+    except Exception as error:
+        traceback.print_exc()
+        answer = Failed(f"{type(error).__name__}: {error}".splitlines()[0])
+    sender.send(answer)
