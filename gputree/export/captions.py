@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.export.conditions import Branch, Phrases, children
-from gputree.export.outcomes import label_text, leaf_counts, outcome_text, shares
+from gputree.export.outcomes import label_text, leaf_counts, outcome_text, predictions, shares
 from gputree.export.wording import counted, percent, shorten, statistic
 from gputree.record import Record
 
-# The first six stay apart under the common kinds of colour blindness.
-PALETTE = ("#3b7dd8", "#ee8f2d", "#1f9e89", "#c9609f", "#7d5fc4", "#d4b200", "#d9534f", "#56b4e9", "#8c6a4f")
+PALETTE = (
+    *("#3b7dd8", "#ee8f2d", "#1f9e89", "#c9609f", "#7d5fc4"),
+    *("#d4b200", "#d9534f", "#56b4e9", "#8c6a4f", "#7aa82f"),
+)
 INK, MUTED, LINE = "#1c2430", "#5b6676", "#b9c2cf"
 NAMED_CLASSES = 3
 LABEL_LENGTH = 24
@@ -82,15 +84,15 @@ class Captions:
         sides = [] if folded else children(self._record, branch)
         outcome = outcome_text(self._record, node, style.precision)
         if self._record.classes is not None and self._record.tree.n_outputs == 1:
-            title = label_text(self._record.classes[0][shares(self._record, 0)[node].argmax()])
+            label = predictions(self._record, 0, [node])[0]
+            title = label_text(label) if isinstance(label, str) else f"class {label}"
             details += self._class_shares(node)
         else:
             title = outcome
             if sides:
                 details.append(f"mean {outcome}" if labelled and self._record.classes is None else outcome)
         if sides:
-            question = self._phrases.condition(sides[0].feature, sides[0].condition._replace(missing=False))
-            title = question
+            title = self._phrases.condition(sides[0].feature, sides[0].condition._replace(missing=False))
         if folded:
             details.append(f"+ {self._leaves[node]:,} leaves folded")
         if style.node_ids:
@@ -117,11 +119,9 @@ class Captions:
         order = np.argsort(-values, kind="stable")[: np.count_nonzero(values)]
         named = order if len(order) <= NAMED_CLASSES else order[: NAMED_CLASSES - 1]
         labels = self._record.classes[0]
-        lines = [f"{percent(values[k])} {shorten(label_text(labels[k]), LABEL_LENGTH)}" for k in named]
+        lines = [f"{shorten(label_text(labels[k]), LABEL_LENGTH)}: {percent(values[k])}" for k in named]
         if len(named) < len(order):
-            lines.append(
-                f"{percent(values[order[len(named) :]].sum())} in {len(order) - len(named):,} others"
-            )
+            lines.append(f"{len(order) - len(named):,} others: {percent(values[order[len(named) :]].sum())}")
         return lines
 
     def _colours(self, node: int) -> tuple[str, list[tuple[float, str]]]:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.export.wording import category, column_names, exact_number, printable, quantity
+from gputree.export.wording import category, column_names, exact_number, printable, quantity, shorten
 from gputree.record import Record
 from gputree.tree import LEAF
 
 LISTED_RARE_VALUES = 10
-# In pictures: a threshold of more characters than this is rounded, and a longer set is cut short.
-BRIEF_NUMBER = 12
-BRIEF_SET = 36
+# In pictures: a threshold of more characters than this is rounded, and a longer set or name is cut short.
+BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 60
 
 
 class Condition(NamedTuple):
@@ -100,11 +99,13 @@ class Phrases:
     def __init__(
         self, record: Record, *, show_missing: bool = True, decimals: int | None = None, brief: bool = False
     ) -> None:
-        self.names = [printable(name) for name in column_names(record)]
+        names = [printable(name) for name in column_names(record)]
+        self.names = [shorten(name, BRIEF_NAME) for name in names] if brief else names
         self._record = record
         self._show_missing = show_missing
         self._decimals = decimals
         self._brief = brief
+        self._at_most, self._at_least = ("≤", "≥") if brief else ("<=", ">=")
         self._spreads: dict[int, float] = {}
 
     def condition(self, feature: int, condition: Condition) -> str:
@@ -130,12 +131,12 @@ class Phrases:
         if low is not None:
             start, from_start = self._bound(feature, low)
             if high == math.inf:
-                return f"{name} {'>=' if from_start else '>'} {start}"
-            name = f"{start} {'<=' if from_start else '<'} {name}"
+                return f"{name} {self._at_least if from_start else '>'} {start}"
+            name = f"{start} {self._at_most if from_start else '<'} {name}"
         if high == math.inf:
             return ""
         end, before_end = self._bound(feature, high)
-        return f"{name} {'<' if before_end else '<='} {end}"
+        return f"{name} {'<' if before_end else self._at_most} {end}"
 
     def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
         """The text of a cut, and whether it names the first value of the right side."""

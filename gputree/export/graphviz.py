@@ -2,12 +2,11 @@
 
 from gputree.export.captions import INK, LINE, MUTED, Captions, Style
 from gputree.export.conditions import walk
-from gputree.export.wording import shorten
 from gputree.record import Record
 from gputree.tree import LEAF
 
 # Graphviz refuses a quoted string of over 16,384 bytes.
-LINE_LENGTH = 500
+LINE_LENGTH = 1000
 
 
 def export_graphviz(
@@ -49,4 +48,4 @@ def export_graphviz(
 def _quote(*lines: str) -> str:
     # Graphviz reads character entities even in plain strings.
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    return '"' + "\\n".join(shorten(line, LINE_LENGTH).translate(escapes) for line in lines) + '"'
+    return '"' + "\\n".join(line[:LINE_LENGTH].translate(escapes) for line in lines) + '"'

@@ -58,17 +58,13 @@ def _page_data(whole: Record, max_nodes: int | None) -> dict[str, Any]:
     record, numbers = _kept_nodes(whole, max_nodes)
     tree = record.tree
     exact, brief = Phrases(record), Phrases(record, show_missing=False, brief=True)
-    conditions, titles, missing = (
-        ["All rows"] * tree.node_count,
-        [""] * tree.node_count,
-        [0] * tree.node_count,
-    )
+    conditions, titles = ["All rows"] * tree.node_count, ["All rows"] * tree.node_count
+    missing = [0] * tree.node_count
     for node, depth, feature, condition, _ in walk(record):
         if depth:
             conditions[node] = exact.condition(feature, condition)
-            title = brief.condition(feature, condition)
+            titles[node] = brief.condition(feature, condition)
             missing[node] = int(condition.missing and conditions[node].endswith(" or missing"))
-            titles[node] = "" if conditions[node] == title + " or missing" * missing[node] else title
     importances = whole.tree.compute_feature_importances()
     ranked = np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)].tolist()
     facts = [
@@ -89,7 +85,7 @@ def _page_data(whole: Record, max_nodes: int | None) -> dict[str, Any]:
         "leaves": leaf_counts(whole.tree)[numbers].tolist(),
         "impurity": [statistic(value) for value in tree.impurity.tolist()],
         "condition": conditions,
-        "title": titles,  # empty where it is the condition
+        "title": titles,
         "missing": missing,
         "outcome": [outcome_text(record, node) for node in range(tree.node_count)],
         "position": mean_positions(record).round(3).tolist() if record.classes is None else None,

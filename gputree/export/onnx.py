@@ -112,8 +112,9 @@ def _warn_of_coded_columns(record: Record) -> None:
     ]
     if coded:
         warnings.warn(
-            f"The ONNX model takes numbers only, so convert these columns: {coded}. Give a text category as its "
-            "position in the model's 'columns' metadata, and a date or duration in microseconds (since 1970 UTC).",
+            f"The ONNX model takes numbers only, so convert these columns: {coded}. "
+            "Give a text category as its position in the model's 'columns' metadata, "
+            "and a date or duration in microseconds (since 1970 UTC).",
             stacklevel=4,
         )
 

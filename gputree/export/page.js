@@ -100,8 +100,7 @@ function layOut() {
 }
 
 function card(node, onPath) {
-  const text = data.title[node] || data.condition[node].slice(0, data.missing[node] ? -" or missing".length : undefined);
-  const title = element("div", "title", text.replace(/ ([<>])= (?=\S)/, (_, sign) => (sign === "<" ? " ≤\u00a0" : " ≥\u00a0")));
+  const title = element("div", "title", data.title[node]);
   if (data.missing[node]) title.append(" ", element("span", "note", "or missing"));
   const output = data.outputs[0];
   const parts = output ? classShares(output, node).map(({ number, share }) => [share, output.colours[number], number])
@@ -164,12 +163,13 @@ function describe(node) {
   const below = data.leaves[node] > 1 ? ` · ${counted(data.leaves[node], "leaf", "leaves")}` : "";
   byId("heading").textContent = node === 0 ? "All rows" : `${below ? "Node" : "Leaf"} ${data.number[node]}`;
   byId("outcome").textContent = data.outcome[node];
-  byId("facts").textContent = `${rows} · ${data.criterion} ${data.impurity[node]}${below}`;
+  byId("facts").textContent = `${rows}${below}\n${data.criterion} ${data.impurity[node]}`;
   byId("shares").replaceChildren(...data.outputs.flatMap((output, i) => [
     ...(data.outputs.length > 1 ? [element("div", "note", `Output ${i}`)] : []),
     ...classShares(output, node).map(({ number, share }) =>
       element("div", "", line(output.labels[number], percent(share)), bar([[share, output.colours[number]]]))),
   ]));
+  byId("way").hidden = node === 0;
   byId("path").replaceChildren();
   for (const step of pathTo(node)) byId("path").append(element("li", "", data.condition[step]));
   view.setAttribute("aria-activedescendant", `node-${node}`);

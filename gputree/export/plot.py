@@ -18,7 +18,7 @@ POINTS_PER_INCH = 72
 # The most that a figure of our own takes, in inches: a screen, or a poster if the caller names a depth.
 SCREEN, POSTER = (15, 10), (100, 60)
 # In ems.
-LINE_HEIGHT, PADDING, BAR, GAP, EDGE_HEIGHT, MARGIN = 1.3, 0.6, 0.5, 0.9, 3.2, 0.6
+LINE_HEIGHT, PADDING, BAR, GAP, EDGE_HEIGHT, MARGIN = 1.3, 0.6, 0.5, 0.9, 3.6, 0.6
 DETAIL_SIZE = 0.9
 TITLE_CHARACTERS, TITLE_LINES = 22, 5
 
@@ -163,35 +163,26 @@ class _Cards:
     def _draw_edge(
         self, ax: Any, child: Branch, start: tuple[float, float], end: tuple[float, float], em: float
     ) -> None:
-        bend = end[1] - EDGE_HEIGHT * 0.7
-        points = [start, (start[0], bend + 0.6), (end[0], bend - 0.6), (end[0], end[1] - 0.6), end]
-        codes = [self._path.MOVETO, *[self._path.CURVE4] * 3, self._path.LINETO]
+        # The edge runs to its answer, which stands just above the child.
+        x, y = end[0], end[1] - 1.5
+        points = [start, (start[0], y - 0.3), (x, start[1] + 0.3), (x, y)]
+        curve = self._path(points, [self._path.MOVETO, *[self._path.CURVE4] * 3])
         share = self._tree.n_node_samples[child.node] / self._tree.n_node_samples[0]
-        width = em * (0.1 + 0.6 * share)
         ax.add_patch(
-            self._patches.PathPatch(self._path(points, codes), fill=False, color=LINE, linewidth=width)
+            self._patches.PathPatch(curve, fill=False, color=LINE, linewidth=em * (0.1 + 0.5 * share))
         )
-        ax.text(
-            end[0],
-            end[1] - 0.85,
-            self._captions.answer(child),
-            size=em * DETAIL_SIZE,
-            color=MUTED,
-            ha="center",
-            va="center",
-            bbox={"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0},
-        )
+        answer = self._captions.answer(child)
+        ax.text(x, y + 0.72, answer, size=em * DETAIL_SIZE, color=MUTED, ha="center", va="center")
 
 
 def _wrap(title: str) -> list[str]:
-    """Break a question before its comparison, and cut a long name rather than the threshold after it."""
-    title = title.replace(" <= ", " ≤ ")
+    """Break a question before its comparison, so that the name and the threshold each stay whole."""
     if len(title) <= TITLE_CHARACTERS:
         return [title]
     places = [title.rfind(sign) for sign in (" ≤ ", " < ", " in {", " = ", " is ")]
     place = next((place for place in places if place > 0), len(title))
     width = TITLE_CHARACTERS + 6
-    name = textwrap.wrap(shorten(title[:place], 3 * width), width)
+    name = textwrap.wrap(title[:place], width)
     return name + textwrap.wrap(
         shorten(title[place + 1 :], TITLE_LINES * width), width, break_on_hyphens=False
     )
@@ -208,17 +199,16 @@ def plot_importances(record: Record, *, max_features: int | None = 20, ax: Any =
     order = np.argsort(-importances, kind="stable")
     shown, rest = order[:max_features], order[len(order[:max_features]) :]
     labels = [shorten(printable(names[feature]), 40) for feature in shown]
-    values, colours = importances[shown].tolist(), [PALETTE[0]] * len(shown)
-    if len(rest):
-        labels.append(counted(len(rest), "other column"))
-        values.append(importances[rest].sum())
-        colours.append(LINE)
+    values = importances[shown].tolist()
     if ax is None:
         ax = (
             _blank_axes(pyplot)
             or pyplot.subplots(figsize=(7, 0.8 + 0.28 * len(labels)), layout="constrained")[1]
         )
-    bars = ax.barh(range(len(values)), values, height=0.68, color=colours)
+    bars = ax.barh(range(len(values)), values, height=0.68, color=PALETTE[0])
+    if len(rest):
+        others = f"{counted(len(rest), 'other column')}: {importances[rest].sum():.1%}"
+        ax.set_xlabel(others, loc="left", color=MUTED)
     ax.bar_label(bars, [f"{value:.1%}" for value in values], padding=4, color=MUTED)
     ax.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
     ax.set(xticks=[], xlim=(0, 1.14 * max(values) or 1), ylim=(len(values) - 0.4, -0.6))

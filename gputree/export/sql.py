@@ -148,9 +148,10 @@ class _Tests:
             return f"REPLACE(CAST({name} AS TEXT), 'T', ' ')"
         if kind in ("datetime", "duration"):
             if dialect is None:
+                content = "durations" if kind == "duration" else "dates with a time zone"
                 raise ValueError(
-                    f"The column {name} holds {'durations' if kind == 'duration' else 'dates with a time zone'}, "
-                    "which each engine reads in its own way. Choose a dialect: sqlite or duckdb."
+                    f"The column {name} holds {content}, which each engine reads in its own way. "
+                    "Choose a dialect: sqlite or duckdb."
                 )
             if dialect == "duckdb":
                 name = f"epoch_us({name})"
