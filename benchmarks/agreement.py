@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.builders import BUILDERS
 from benchmarks.errors import Failed
 from benchmarks.generated import CATEGORICAL_FEATURES, Generated
-from benchmarks.meters import median_time, timed
+from benchmarks.meters import timed
 from benchmarks.rows import Rows, read
 from gputree.tree import NODE_ARRAYS, Tree
 
@@ -73,7 +73,7 @@ def compare(variant: Variant, folder: Path) -> dict:
         "rows": len(rows.X),
         "nodes": cuda.model.tree_.node_count,
         "numpy_seconds": numpy_seconds,
-        "cuda_seconds": median_time(partial(cuda.fit, rows.X, rows.y, rows.weights), 0.5, gpu=True),
+        "cuda_seconds": timed(partial(cuda.fit, rows.X, rows.y, rows.weights), gpu=True),
     }
 
 

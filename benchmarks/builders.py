@@ -17,8 +17,6 @@ from benchmarks.errors import NotRun
 from gputree.backends import array_module
 
 CORES = joblib.cpu_count(only_physical_cores=True)
-# Without a cap LightGBM and XGBoost keep a histogram for every node: tens of GB on wide or deep cases.
-HISTOGRAM_CACHE_MB = 1024
 
 
 class CartTree:
@@ -92,7 +90,8 @@ class LightgbmTree(BoostingRound):
             "min_data_in_bin": 1,
             "min_gain_to_split": 1e-6,  # at 0, rounding splits pure nodes
             "force_col_wise": True,  # else it spends time on trying both layouts
-            "histogram_pool_size": HISTOGRAM_CACHE_MB,
+            # In MB: about 500 histograms, which is faster than allocating one for every leaf.
+            "histogram_pool_size": 2 * X.shape[1],
             "num_threads": CORES,
             "verbosity": -1,
         }
@@ -124,7 +123,8 @@ class XgboostTree(BoostingRound):
             "min_child_weight": 1e-3,
             "max_depth": self.max_depth or 0,
             "max_leaves": 0 if self.max_depth else len(X),  # one of the two limits must be set
-            "max_cached_hist_node": max(HISTOGRAM_CACHE_MB * 2**20 // node_bytes, 1),
+            # 1 GiB. The default keeps tens of GB on wide or deep cases.
+            "max_cached_hist_node": max(2**30 // node_bytes, 1),
             "nthread": CORES,
         }
         data = self.library.QuantileDMatrix(X, targets, weight=weights, nthread=CORES)

@@ -24,14 +24,14 @@ class Case:
     repeat_seconds: float = 12.0  # fits are repeated while they fit in this time
 
 
-def measure_case(folder: Path, case: Case) -> dict:
+def measure_case(folder: Path, case: Case, repeats: int) -> dict:
     with tempfile.TemporaryDirectory() as empty:
         if case.cold:
             os.environ["CUPY_CACHE_DIR"] = empty
-        return _measure(folder, case)
+        return _measure(folder, case, repeats)
 
 
-def _measure(folder: Path, case: Case) -> dict:
+def _measure(folder: Path, case: Case, repeats: int) -> dict:
     builder, rows = BUILDERS[case.builder], read(folder)
     X, y, weights = rows.X, rows.y, rows.weights
     if case.on_device:
@@ -43,7 +43,7 @@ def _measure(folder: Path, case: Case) -> dict:
 
     with HostPeak() as host:
         first = timed(fit, builder.gpu)
-    warm = warm_times(fit, first, case.repeat_seconds, builder.gpu)
+    warm = warm_times(fit, first, repeats, case.repeat_seconds, builder.gpu)
     predicted = to_host(tree.predict(rows.X_test))
     if rows.classes:
         predicted = predicted.astype(rows.y_test.dtype)
@@ -55,7 +55,9 @@ def _measure(folder: Path, case: Case) -> dict:
         "first_fit_seconds": first,
         "warm_fit_seconds": warm,
         "fit_seconds": statistics.median(warm or [first]),
-        "predict_seconds": median_time(lambda: tree.predict(X), case.repeat_seconds / 8, builder.gpu),
+        "predict_seconds": median_time(
+            lambda: tree.predict(X), repeats, case.repeat_seconds / 8, builder.gpu
+        ),
         "host_bytes": host.bytes,
         "device_bytes": device_peak(fit) if builder.gpu else None,
         "score": (accuracy_score if rows.classes else r2_score)(rows.y_test, predicted),

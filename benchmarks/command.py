@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     partial_run = options.rows != options.full_rows or options.only or options.builders
     folder = options.out or (SCRATCH if partial_run or report["machine"]["emulated"] else RESULTS)
     stem = folder / f"{options.suite}-{file_label(report['machine'])}"
-    options.run(options, Runner(options.cache), report, stem)
+    options.run(options, Runner(options.cache, options.repeats), report, stem)
     print(write_report(report, stem))
     print(f"Written to {stem}.md", file=sys.stderr)
     return 1 if failures(report) else 0
@@ -65,7 +65,7 @@ def _gpu_check(options, runner: Runner, report: dict, stem: Path) -> None:
         sys.exit(gpu_status().description)
     _note_size(options, report)
     copies = [Path(os.environ["OUT"], stem.name)] if os.environ.get("OUT") else []
-    for section, results in run_stages(runner, options.rows, options.tests):
+    for section, results in run_stages(runner, options.rows):
         report.setdefault(section, []).extend(results)
         report["measurements"] = runner.measurements()
         # After every stage, so that a run that is cut short leaves what it had.
@@ -103,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run, title=title, rows=rows, full_rows=rows, only=None, builders=None)
         if rows:
             sub.add_argument("--rows", type=_row_count, help=f"rows of the reference set ({rows:,})")
+        sub.add_argument("--repeats", type=int, default=5, help="most warm timings a case (%(default)s)")
         sub.add_argument("--out", type=Path, help=f"folder for the report ({RESULTS}; {SCRATCH} for a part)")
         sub.add_argument(
             "--cache", type=Path, default=SCRATCH / "data", help="folder for made data (%(default)s)"
@@ -111,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
 
     study = suite("study", _study, "Comparison study", CPU_ROWS)
     targets = suite("targets", _targets, "Targets of the NumPy backend", CPU_ROWS)
-    gpu_check = suite("gpu-check", _gpu_check, "Checks and targets of the CUDA backend", GPU_ROWS)
+    suite("gpu-check", _gpu_check, "Checks and targets of the CUDA backend", GPU_ROWS)
     file = suite("file", _file, "Comparison on one file")
     for sub in (study, targets):
         sub.add_argument("--only", nargs="+", metavar="NAME", help="cases to run; * is a wildcard")
@@ -120,9 +121,6 @@ def _parser() -> argparse.ArgumentParser:
         )
     for sub in (study, file):
         sub.add_argument("--builders", nargs="+", choices=BUILDERS, metavar="NAME", help=", ".join(BUILDERS))
-    gpu_check.add_argument(
-        "--tests", nargs="+", default=["tests"], metavar="PATH", help="where the tests are"
-    )
     file.set_defaults(out=SCRATCH)
     file.add_argument("path", type=Path, help="Parquet, or CSV with a header")
     file.add_argument("--target", required=True, help="the column to predict")

@@ -22,16 +22,18 @@ ROOT = Path(__file__).resolve().parents[1]
 SANITIZER_ROWS = 3000
 
 
-def run_stages(runner: Runner, rows: int, tests: list[str]) -> Iterator[tuple[str, list[dict]]]:
+def run_stages(runner: Runner, rows: int) -> Iterator[tuple[str, list[dict]]]:
     """Yield each stage's section name and results. Time that a stage leaves goes to the next."""
     gpu_builders = [name for name, builder in BUILDERS.items() if builder.gpu]
+    agreement_rows = rows // 11
+    sanitizer_rows = min(agreement_rows, SANITIZER_ROWS)
     stages = (
-        ("agreement", 110, partial(_agreement, runner, rows // 11)),
+        ("agreement", 110, partial(_agreement, runner, agreement_rows)),
         ("targets", 130, lambda: [target.check(runner) for target in cuda_targets(rows)]),
         ("profile", 20, partial(_profiles, runner, rows)),
-        ("commands", 30, partial(_sanitize, runner, "memcheck", min(rows, SANITIZER_ROWS))),
-        ("commands", 30, partial(_sanitize, runner, "racecheck", min(rows, SANITIZER_ROWS))),
-        ("commands", 110, partial(_test, runner, tests)),
+        ("commands", 30, partial(_sanitize, runner, "memcheck", sanitizer_rows)),
+        ("commands", 30, partial(_sanitize, runner, "racecheck", sanitizer_rows)),
+        ("commands", 110, partial(_test, runner)),
         ("study", 30, partial(run_study, runner, [reference_problem(rows)], gpu_builders)),
     )
     runner.deadline = time.monotonic()
@@ -61,8 +63,8 @@ def _sanitize(runner: Runner, tool: str, rows: int) -> list[dict]:
     return [{"name": f"small fits under {tool}", **attempt(partial(run_command, command, runner.deadline))}]
 
 
-def _test(runner: Runner, tests: list[str]) -> list[dict]:
-    command = [sys.executable, "-m", "pytest", "-m", "cuda and not slow", *tests]
+def _test(runner: Runner) -> list[dict]:
+    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.optional_imports", "-m", "cuda and not slow"]
     return [{"name": "tests on the device", **attempt(partial(run_command, command, runner.deadline))}]
 
 

@@ -17,21 +17,21 @@ def timed(call: Callable[[], object], gpu: bool = False) -> float:
     return time.perf_counter() - start
 
 
-def warm_times(call, first: float, budget: float, gpu: bool = False) -> list[float]:
-    """Up to five more timings, while they and the first fit the budget.
+def warm_times(call, first: float, most: int, budget: float, gpu: bool = False) -> list[float]:
+    """Up to `most` further timings, while they and the first fit the budget.
 
-    A GPU's first call compiles kernels, so it is always followed by at least one.
+    A GPU's first call compiles kernels, so it costs no budget and is always followed by another.
     """
     times = [timed(call, gpu)] if gpu else []
     spent = 0.0 if gpu else first
-    while len(times) < 5 and spent + sum(times) + (times or [first])[-1] <= budget:
+    while len(times) < most and spent + sum(times) + (times or [first])[-1] <= budget:
         times.append(timed(call, gpu))
     return times
 
 
-def median_time(call, budget: float, gpu: bool = False) -> float:
+def median_time(call, most: int, budget: float, gpu: bool = False) -> float:
     first = timed(call, gpu)
-    return statistics.median(warm_times(call, first, budget, gpu) or [first])
+    return statistics.median(warm_times(call, first, most, budget, gpu) or [first])
 
 
 class HostPeak:

@@ -105,24 +105,26 @@ def _prune_against_grow(folder: Path) -> Figure:
 
 def _command_against_fit(case: Case, runner: Runner) -> Figure:
     fit = runner.measure(case)["fit_seconds"]
-    command, start_up = runner.call(_time_command, runner.folder(case.dataset), case.max_depth)
+    command, start_up = runner.call(
+        _time_command, runner.folder(case.dataset), case.max_depth, runner.repeats
+    )
     value, detail = quotient(command - start_up, fit)
     return Figure(value, f"{detail}, start-up {readable(start_up, 'seconds')}")
 
 
-def _time_command(folder: Path, max_depth: int) -> tuple[float, float]:
+def _time_command(folder: Path, max_depth: int, repeats: int) -> tuple[float, float]:
     """The whole command's time on all rows, and on 20 of them, which is its start-up."""
     rows = read(folder)
     table = pd.DataFrame(rows.X).add_prefix("x").assign(label=rows.y)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "rows.parquet")
-        command = [sys.executable, "-m", "gputree.cli", "fit", path, "--target", "label"]
+        command = [sys.executable, "-m", "gputree", "fit", path, "--target", "label"]
         command += ["--out", Path(scratch, "model"), "--max-depth", str(max_depth)]
         command += ["--backend", "numpy", "--n-jobs", str(CORES)]
 
         def time_on(part: pd.DataFrame) -> float:
             part.to_parquet(path)
             run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-            return median_time(run, budget=len(rows.X) / 50_000)
+            return median_time(run, repeats, budget=15)
 
         return time_on(table), time_on(table.head(20))

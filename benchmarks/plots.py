@@ -55,7 +55,8 @@ def _by_problem(results: list[dict]) -> Figure:
 def _curves(results: list[dict]) -> Figure:
     curves = list(dict.fromkeys(result["curve"] for result in results))
     figure = Figure(figsize=(max(10, 3.2 * len(curves)), 4), layout="constrained")
-    for curve, axes in zip(curves, figure.subplots(1, len(curves), squeeze=False)[0], strict=True):
+    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
+    for curve, axes in zip(curves, panels, strict=True):
         points = [result for result in results if result["curve"] == curve]
         key = "max_depth" if curve == "depth" else curve
         # Full depth has no number, so it stands at twice the deepest limit.
@@ -67,5 +68,5 @@ def _curves(results: list[dict]) -> Figure:
         axes.set_xticks(list(ticks), ticks.values())
         axes.set_xticks([], minor=True)
         axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("seconds")
+    panels[0].set_ylabel("seconds")
     return figure

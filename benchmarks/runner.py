@@ -17,12 +17,13 @@ from gputree.backends import gpu_status
 
 # Forked from a server that has done the slow imports and nothing else: no CUDA context, no thread pools.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["benchmarks.runner", "benchmarks.files", "benchmarks.generated"])
+_PROCESSES.set_forkserver_preload(["benchmarks.command", "gputree.estimators"])
 
 
 class Runner:
-    def __init__(self, cache: Path):
+    def __init__(self, cache: Path, repeats: int):
         self.cache = cache
+        self.repeats = repeats  # the most timings that follow a case's first
         self.deadline = math.inf  # on time.monotonic(); a process still running then is ended
         self._results: dict[Case, dict | Exception] = {}
 
@@ -63,7 +64,7 @@ class Runner:
             folder = self.folder(case.dataset)
             print(f"{case.builder}: {folder.name}, depth {case.max_depth or 'full'}", file=sys.stderr)
             try:
-                self._results[case] = self.call(measure_case, folder, case)
+                self._results[case] = self.call(measure_case, folder, case, self.repeats)
             except (NotRun, Failed) as error:
                 self._results[case] = error
         if isinstance(result := self._results[case], Exception):

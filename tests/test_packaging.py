@@ -16,15 +16,15 @@ PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet")
 OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
 FIT = """
 import json, sys
-from importlib.resources import files
 import gputree
+from gputree.backends.cuda.sources import KERNEL_DIRECTORY
 
-loaded = sorted(sys.modules)
 model = gputree.DecisionTreeClassifier(backend="numpy").fit([[0], [1], [2], [3]], list("aabb"))
 print(json.dumps({
-    "loaded": loaded,
+    "text": gputree.export_text(model),
+    "loaded": sorted(sys.modules),
     "predicted": model.predict([[1.4], [1.6]]).tolist(),
-    "kernels": str(files("gputree.kernels")),
+    "kernels": str(KERNEL_DIRECTORY),
     "files": [module.__file__ for name, module in sys.modules.items() if name.startswith("gputree")],
 }))
 """
@@ -75,6 +75,7 @@ def test_installed_copy_fits_finds_its_kernels_and_loads_no_extra(site):
         run(sys.executable, "-c", FIT, cwd=site.parent, env={**os.environ, "PYTHONPATH": site})
     )
     assert facts["predicted"] == ["a", "b"]
+    assert "1.5" in facts["text"]
     assert Path(facts["kernels"]) == site / "gputree" / "kernels"
     assert all(Path(file).is_relative_to(site) for file in facts["files"])
     heavy = {"cupy", "dask", "distributed", "matplotlib", "onnx", "polars", "tqdm", "typer"}
@@ -89,6 +90,7 @@ LAYERS = {
     "__init__": 3,
     "dask": 4,
     "cli": 5,
+    "__main__": 6,
 }
 
 
@@ -118,9 +120,8 @@ def test_imports_point_one_way():
 
     own = [(file, module) for file, module in imports() if module.split(".")[0] == "gputree"]
     assert own
-    assert [
-        f"{f} imports {module}" for f, module in own if layer(module) > LAYERS.get(part_of(f), BUILDING)
-    ] == []
+    upward = [(file, module) for file, module in own if layer(module) > LAYERS.get(part_of(file), BUILDING)]
+    assert not upward, "\n".join(f"{file} imports {module}" for file, module in upward)
 
 
 def test_only_the_cuda_backend_imports_cupy():

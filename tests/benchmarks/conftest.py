@@ -13,7 +13,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture
 def runner(cache):
-    return Runner(cache)
+    return Runner(cache, repeats=1)
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def benchmark_command(cache, tmp_path):
 
     def run(*arguments):
         out = tmp_path / "out"
-        status = main([*map(str, arguments), "--cache", str(cache), "--out", str(out)])
+        status = main([*map(str, arguments), "--repeats=0", "--cache", str(cache), "--out", str(out)])
         (path,) = out.glob("*.json")
         return status, json.loads(path.read_text()), path.with_suffix(".md").read_text(encoding="utf-8")
 

@@ -50,7 +50,7 @@ def test_host_peak_counts_memory_freed_inside_and_none_from_before():
 )
 def test_slow_fits_run_once_unless_the_first_compiled_kernels(monkeypatch, seconds, gpu, repeats):
     monkeypatch.setattr(meters, "timed", lambda *_: seconds)
-    assert meters.warm_times(None, seconds, 10, gpu) == [seconds] * repeats
+    assert meters.warm_times(None, seconds, 5, 10, gpu) == [seconds] * repeats
 
 
 @pytest.mark.parametrize(
