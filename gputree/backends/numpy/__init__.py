@@ -1,0 +1,1 @@
+"""The NumPy backend: one step a file, vectorised over the frontier."""
