@@ -10,11 +10,10 @@ from typing import Annotated
 
 import typer
 
-import gputree
 from gputree.cli.export import export
 from gputree.cli.fit import fit
 from gputree.cli.flags import with_flag_groups
-from gputree.cli.info import info
+from gputree.cli.info import info, name_and_version
 from gputree.cli.messages import CommandError, tell, warn
 from gputree.cli.parameters import MachineFlags, TreeFlags
 from gputree.cli.predict import predict
@@ -36,7 +35,7 @@ for command in (fit, predict, show, export, info):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"gputree {gputree.__version__}")
+        print(name_and_version())
         raise typer.Exit
 
 

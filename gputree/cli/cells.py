@@ -6,17 +6,17 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.dialect import Dialect
+from gputree.columns.field import EXACT_INTEGERS
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
 TRUE_OR_FALSE = "true|false"
-EXACT_INTEGERS = 2**53
 
 
 class StrayCell(Exception):

@@ -24,7 +24,7 @@ EMPTY_TYPES = {
 }
 
 
-def as_in_a_header(text: str) -> str:
+def as_read(text: str) -> str:
     """What reading a text file makes of a name or a category."""
     return unicodedata.normalize("NFC", text.strip())
 
@@ -39,7 +39,7 @@ def _find_names(sheet: Sheet, columns: Sequence[Column]) -> list[str]:
     present = sheet.table.column_names
     wanted = [column.name for column in columns if column.name is not None]
     if wanted:
-        names = [as_in_a_header(name) if sheet.is_text else name for name in wanted]
+        names = [as_read(name) if sheet.is_text else name for name in wanted]
         require_columns(sheet, names, "for the model")
         return names
     if len(present) != len(columns):
@@ -72,16 +72,14 @@ def _read_as(sheet: Sheet, name: str, column: Column) -> Cells:
 
 def _categories(sheet: Sheet, name: str, values: Cells, known: tuple) -> Cells:
     """Each cell as the model's own value for it; null if the model has none."""
-    if any(isinstance(value, str) for value in known):
+    spellings = {value: value for value in known}
+    if not known or isinstance(known[0], str):
         values = values.cast(pa.string())
-        spellings = {as_in_a_header(value): value for value in known if isinstance(value, str)}
-        spellings |= {value: value for value in known if isinstance(value, str)}
-    else:
-        if cells.is_string(values.type):
-            kind = "boolean" if all(isinstance(value, bool) for value in known) else "number"
-            values = convert(sheet, name, values, kind)
-        spellings = {value: value for value in known}
-    matched = cells.map_distinct(values, spellings.get, pa.array(list(spellings.values())).type)
+        if sheet.is_text:
+            spellings = {as_read(value): value for value in known} | spellings
+    elif cells.is_string(values.type):
+        values = convert(sheet, name, values, "boolean" if isinstance(known[0], bool) else "number")
+    matched = cells.map_distinct(values, spellings.get, pa.array(known).type)
     unseen = pc.and_not(pc.is_null(matched), pc.is_null(values, nan_is_null=True))
     if (index := cells.first(unseen)) >= 0:
         warn(

@@ -12,7 +12,7 @@ import gputree
 from gputree.cli.choosing import split_names
 from gputree.cli.dialect import Dialect
 from gputree.cli.flags import ModelFile, TableFile
-from gputree.cli.matching import as_in_a_header, match_columns
+from gputree.cli.matching import as_read, match_columns
 from gputree.cli.messages import CommandError, quoted
 from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_sheet
@@ -53,9 +53,7 @@ def predict(
     record = model._record()
     if probabilities and record.classes is None:
         raise CommandError(f"--probabilities is for classification, and {model_file} is a regression tree")
-    sheet = read_sheet(
-        file, dialect, [as_in_a_header(column.name) for column in record.columns if column.name]
-    )
+    sheet = read_sheet(file, dialect, [as_read(column.name) for column in record.columns if column.name])
     kept = {name: sheet.table[name] for name in split_names(sheet, keep, "--keep")}
     results = _results(model, match_columns(sheet, record.columns), probabilities)
     if clashing := [name for name in kept if name in results]:

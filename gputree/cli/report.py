@@ -57,7 +57,7 @@ def describe_task(training: Training) -> str:
         more = ", ..." if len(counts) > MOST_CLASSES_LISTED else ""
         lines = [f"{counted(len(counts), 'class', 'classes')}: {classes}{more}"]
     else:
-        low, high, mean = (statistic(find(target.values)) for find in (np.min, np.max, np.mean))
+        low, high, mean = (statistic(float(find(target.values))) for find in (np.min, np.max, np.mean))
         lines = [f"from {low} to {high}, mean {mean}"]
     if target.reason:
         lines.append(target.reason)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import clone
 from tqdm import tqdm
 
 from gputree.arrays import Array
@@ -67,7 +66,8 @@ def score(model: Any, table: pa.Table, target: Target, method: Method, seed: int
         with warnings.catch_warnings():
             # The fit on all rows has already given them.
             warnings.simplefilter("ignore")
-            tree = clone(model).set_params(verbose=False).fit(table.take(fit), target.values[fit])
+            tree = type(model)(**model.get_params() | {"verbose": False})
+            tree.fit(table.take(fit), target.values[fit])
             predicted.append(tree.predict(table.take(test)))
     truth = target.values[np.concatenate([test for _, test in splits])]
     return Score(description, truth, np.concatenate(predicted))

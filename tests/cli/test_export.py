@@ -1,0 +1,92 @@
+"""show and export."""
+
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.tables import LABELS, ROWS, saved_text, write, write_columns
+
+
+@pytest.fixture
+def fitted(command):
+    command.fit(write())
+    return command
+
+
+def test_show_gives_the_columns_and_the_tree(fitted):
+    out = fitted.ok("show m").out
+    assert out.startswith("m: a classification tree of 3 leaves, depth 2, fitted on 24 rows")
+    assert "'bleu foncé', 'green', 'red'" in out
+    assert out.endswith("The tree\n" + saved_text())
+    assert "truncated branch of 2 leaves" in fitted.ok("show m --max-depth 1").out
+
+
+def test_a_deep_tree_is_shown_whole_on_request(command):
+    command.fit(write_columns(x=range(30), y=[0, 1] * 15))
+    assert "truncated" in command.ok("show m").out
+    assert command.ok("show m --all").out.endswith(saved_text())
+    assert command.ok("export m --to text").out == saved_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [("", LABELS), ("--probability-of yes", [label == "yes" for label in LABELS])]
+)
+def test_sql_runs(fitted, flags, expected):
+    expression = fitted.ok(f"export m --to sql {flags}").out
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (size REAL, colour TEXT, y TEXT)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?)", ROWS[1:])
+        assert [value for (value,) in database.execute(f"SELECT {expression} FROM t")] == expected
+
+
+def test_onnx_runs(command):
+    runtime = pytest.importorskip("onnxruntime")
+    command.fit(write_columns(x=[1, 2, 3, 4], y=[5, 5, 7, 7]))
+    command.ok("export m --to onnx --out m.onnx")
+    session = runtime.InferenceSession("m.onnx")
+    labels = session.run(None, {session.get_inputs()[0].name: np.array([[2.4], [2.6]])})[0]
+    assert labels.ravel().tolist() == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("flags", "mark"),
+    [
+        ("rules", b'"leaf","rule"'),
+        ("html", b"<title>m</title>"),
+        ("dot", b"digraph"),
+        ("png", b"\x89PNG"),
+        ("pdf", b"%PDF"),
+        ("svg", b"size &lt;= 12.5"),
+        ("svg --importances", b"mportance"),
+    ],
+)
+def test_formats(fitted, flags, mark):
+    assert fitted.ok(f"export m --out result --to {flags}").out == "Wrote result\n"
+    assert mark in Path("result").read_bytes()
+
+
+def test_a_missing_extra_says_how_to_install_it(fitted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    assert 'pip install ".[plot]"' in fitted.error("export m --to png --out tree.png")
+    assert not Path("tree.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("export m --to onnx", "add --out"),
+        ("export m --to pickle", "'pickle' is not one of"),
+        ("export m --to sql --max-depth 1", "not for sql"),
+        ("export m --to sql --probability-of maybe", "is not one of 'no', 'yes'"),
+        ("export m --to text --out m", "would overwrite the input"),
+        ("show t.csv", "t.csv"),
+        ("show absent", "absent: No such file"),
+        ("predict t.csv m", "t.csv"),
+    ],
+)
+def test_refusals(fitted, line, cause):
+    assert cause in fitted.error(line)

@@ -1,0 +1,188 @@
+"""How each column is read, and what is said of it."""
+
+import shlex
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+import gputree
+from tests.cli.tables import halves, saved_columns, saved_text, write, write_columns
+
+NUMBERS = [str(k * 3) for k in range(20)]
+DAYS = [date(2024, 1, 1) + timedelta(2 * k) for k in range(20)]
+
+
+def with_cell(cells, index, cell):
+    return [*cells[:index], cell, *cells[index + 1 :]]
+
+
+@pytest.mark.parametrize("cell", ["twelve", "12 kg", "#DIV/0!", "1O", "-", "<5", "\uff11\uff12", "0x1F"])
+@pytest.mark.parametrize("index", [0, 13])
+def test_a_stray_cell_is_named_with_its_column_and_row(command, cell, index):
+    write_columns(weight=with_cell(NUMBERS, index, cell), y=halves())
+    message = command.error("fit t.csv --target y")
+    assert f"column 'weight' should hold numbers, but row {index + 2} holds {cell!r}" in message
+    assert f"--missing {shlex.quote(cell)}" in message
+    assert f"1 missing ({cell!r})" in command.fit("t.csv", f"--missing={cell}").out
+    assert saved_columns()["weight"].kind == "number"
+    command.fit("t.csv --categorical weight")
+    assert cell in saved_columns()["weight"].categories
+
+
+def test_a_stray_cell_is_found_far_down_and_in_a_tiny_file(command):
+    write_columns(x=[*range(4999), "?!"], y=halves(5000))
+    assert "row 5001 holds '?!'" in command.error("fit t.csv --target y")
+    write_columns(x=[1, 2, "x", 4], y=halves(4))
+    assert "row 4 holds 'x'" in command.error("fit t.csv --target y")
+
+
+def test_a_common_word_among_numbers_is_a_stray_too(command):
+    write_columns(x=NUMBERS[:8] + ["unknown"] * 12, y=halves())
+    assert "--missing unknown" in command.error("fit t.csv --target y")
+
+
+def test_the_row_is_the_line_whatever_came_before(command):
+    write('title\nx,note,y\n1,"two\nlines",a\n\n2,,\n3,,a\n4,,b\n\noops,,b\n')
+    assert "row 10 holds 'oops'" in command.error("fit t.csv --target y --skip-rows 1")
+
+
+def test_codes_mixed_with_numbers_are_categories_and_the_report_says_why(command):
+    out = command.fit(write_columns(doors=["2", "3", "4", "5more"] * 5, y=halves())).out
+    assert saved_columns()["doors"].categories == ("2", "3", "4", "5more")
+    assert "mostly numbers, but row 5 holds '5more'" in out
+
+
+@pytest.mark.parametrize(
+    ("style", "advice", "flags"),
+    [
+        ("{},500", "--decimal ',' or --thousands ','", "--thousands ,"),
+        ("{},500.0", "use --thousands ','", "--thousands ,"),
+        ("{}.500,0", "use --decimal ',' --thousands '.'", "--thousands . --decimal ,"),
+        ("{}'500", "use --thousands", "--thousands '"),
+    ],
+)
+def test_grouped_digits_need_their_flag(command, style, advice, flags):
+    write_columns(x=[style.format(k) for k in range(1, 21)], y=halves())
+    assert advice in command.error("fit t.csv --target y")
+    command.fit(f"t.csv {flags}")
+    assert gputree.load("m").tree_.threshold[0] == 11000
+
+
+def test_a_point_is_not_read_under_decimal_commas(command):
+    write_columns(x=with_cell([f"{k},5" for k in range(20)], 3, "1.234"), y=halves())
+    assert "row 5 holds '1.234'" in command.error("fit t.csv --target y --decimal ,")
+
+
+@pytest.mark.parametrize("style", ["${}.50", "{}%", "{} kg"])
+def test_amounts_do_not_become_categories(command, style):
+    write_columns(x=[style.format(k) for k in range(30)] * 3, y=halves(90))
+    message = command.error("fit t.csv --target y")
+    assert f"should hold numbers, but row 2 holds {style.format(0)!r}; remove the" in message
+
+
+def test_kinds_in_a_text_file(command):
+    write_columns(
+        count=NUMBERS,
+        extreme=with_cell(NUMBERS, 2, "-inf"),
+        paid=["TRUE", "false"] * 10,
+        day=DAYS,
+        moment=[f"{day}T10:00:00+02:00" for day in DAYS],
+        month=["01", "11"] * 10,
+        postcode=["02134", "10001"] * 10,
+        y=halves(),
+    )
+    command.fit("t.csv")
+    columns = saved_columns()
+    kinds = ["number", "number", "boolean", "datetime", "datetime", "number", "category"]
+    assert [column.kind for column in columns.values()] == kinds
+    assert (columns["day"].time_zone, columns["moment"].time_zone) == (None, "UTC")
+    assert columns["postcode"].categories == ("02134", "10001")
+    command.fit("t.csv --numeric postcode")
+    assert saved_columns()["postcode"].kind == "number"
+
+
+def test_dates_in_another_order_need_their_format(command):
+    write_columns(day=[day.strftime("%d/%m/%Y") for day in DAYS], y=halves())
+    assert "row 2 holds '01/01/2024'; say how dates are written" in command.error("fit t.csv --target y")
+    assert "row 8 holds '13/01/2024'" in command.error("fit t.csv --target y --date-format %m/%d/%Y")
+    command.fit("t.csv --date-format %d/%m/%Y")
+    assert "day <= 2024-01-20" in saved_text()
+
+
+@pytest.mark.parametrize("cell", ["2024-02-30", "soon", "2024-01-05T00:00:00Z"])
+def test_a_stray_date(command, cell):
+    write_columns(day=with_cell(DAYS, 4, cell), y=halves())
+    assert f"should hold dates, but row 6 holds {cell!r}" in command.error("fit t.csv --target y")
+
+
+def test_integers_that_float64_merges_draw_a_warning(command):
+    result = command.fit(write_columns(x=[2**53, 2**53 + 1], y=["a", "b"]))
+    assert result.err.startswith("gputree: warning: Column 'x'")
+
+
+def test_missing_words(command):
+    write_columns(country=["NA", "?", "DE", ""] * 5, y=halves())
+    assert "15 missing ('?', 'NA')" in command.fit("t.csv").out
+    assert saved_columns()["country"].categories == ("DE",)
+    command.fit("t.csv --no-default-missing --missing ?")
+    assert saved_columns()["country"].categories == ("DE", "NA")
+
+
+def test_identifiers_are_left_out_and_the_report_says_so(command):
+    write_columns(name=[f"item {k}" for k in range(20)], row=range(20), blank=[""] * 20, y=halves())
+    lines = [" ".join(line.split()) for line in command.fit("t.csv").out.splitlines()]
+    assert list(saved_columns()) == ["row"]
+    assert "name left out an identifier (20 distinct texts; --categorical keeps it)" in lines
+    assert "row number rises by 1 a row: --drop row if it is an identifier" in lines
+    assert "blank left out no values" in lines
+    command.fit("t.csv --categorical name --drop row")
+    assert list(saved_columns()) == ["name"]
+    message = command.error("fit t.csv --target y --drop row,blank")
+    assert "no column to learn from" in message
+    assert "an identifier" in message
+
+
+@pytest.mark.parametrize("odd", ["Male", "male.", "\uff4dale"])
+def test_look_alike_categories_draw_a_warning(command, odd):
+    result = command.fit(write_columns(sex=with_cell(["male", "female"] * 10, 6, odd), y=halves()))
+    assert f"row 8 holds {odd!r}, which counts as different from 'male'" in result.err
+
+
+def test_columns_named_by_flags(command):
+    write_columns(**{"a,b": NUMBERS, "a": NUMBERS, "b": NUMBERS, "colour": NUMBERS, "y": halves()})
+    command.fit("t.csv --drop a,b")
+    assert list(saved_columns()) == ["a", "b", "colour"]
+    command.fit("t.csv --drop b,a --drop colour")
+    assert list(saved_columns()) == ["a,b"]
+    assert "no column 'color' for --drop; the nearest is 'colour'" in command.error(
+        "fit t.csv --target y --drop color"
+    )
+    assert "both --target and --drop" in command.error("fit t.csv --target y --drop y")
+
+
+def test_parquet_types_are_kept(command):
+    write_columns(
+        "t.parquet",
+        price=[Decimal(k) / 10 for k in range(20)],
+        code=pa.array(["1", "NA", " b", "x"] * 5).dictionary_encode(),
+        day=DAYS,
+        moment=pa.array([datetime(2024, 1, 1)] * 20, pa.timestamp("ns", "Europe/Paris")),
+        wait=[timedelta(k) for k in range(20)],
+        tags=[[1]] * 20,
+        y=halves(),
+    )
+    assert "a tree cannot use list" in command.fit("t.parquet").out
+    columns = saved_columns()
+    kinds = ["number", "category", "datetime", "datetime", "duration"]
+    assert [column.kind for column in columns.values()] == kinds
+    assert columns["code"].categories == (" b", "1", "NA", "x")
+    assert command.ok("predict m t.parquet").predictions == halves()
+
+
+def test_numbers_stored_as_text_in_parquet_draw_a_warning(command):
+    write_columns("t.parquet", x=with_cell(NUMBERS, 4, "oops"), z=range(20), y=halves())
+    assert "row 5 holds 'oops'" in command.fit("t.parquet").err
+    command.fit("t.parquet --numeric x --missing oops")
+    assert saved_columns()["x"].kind == "number"

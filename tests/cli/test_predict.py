@@ -1,0 +1,159 @@
+import csv
+import gzip
+import os
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import gputree
+from gputree.cli import writing
+from tests.cli.tables import CLEAN, LABELS, ROWS, as_text, halves, write, write_columns
+
+
+@pytest.fixture
+def fitted(command):
+    command.fit(write())
+    return command
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["0", "1"],
+        ["-1", "+1"],
+        ["007", "7"],
+        ["1.0", "2.50"],
+        ["TRUE", "FALSE"],
+        ["-", "+"],
+        ["<=50K", ">50K"],
+        ["None", 'é, "è"'],
+        ["9007199254740992", "9007199254740993"],
+        ["2024-01-01", "2024-01-02"],
+    ],
+)
+def test_labels_come_back_as_they_were_written(command, labels):
+    command.fit("--task classification", write_columns(x=range(8), y=labels * 4))
+    assert command.ok("predict m t.csv").predictions == labels * 4
+
+
+def test_columns_match_by_name_and_others_are_ignored(fitted):
+    write(as_text([[f"extra{k % 2}", colour, size] for k, (size, colour, _) in enumerate(ROWS)]), "new.csv")
+    assert fitted.ok("predict m new.csv").out.splitlines() == ["prediction", *LABELS]
+    write("Size,colour\n1,red\n", "new.csv")
+    assert "no column 'size' for the model; the nearest is 'Size'" in fitted.error("predict m new.csv")
+
+
+def test_a_category_that_looks_like_a_number_stays_text(command):
+    write_columns(code=["007", "7", "NA", "B"] * 5, y=["spy", "seven", "na", "bee"] * 5)
+    command.fit("t.csv --no-default-missing")
+    result = command.ok("predict m", write("code\n7\n007\nNA\n", "new.csv"))
+    assert (result.predictions, result.err) == (["seven", "spy", "na"], "")
+    assert command.ok("predict m", write_columns("new.parquet", code=[7])).predictions == ["seven"]
+
+
+def test_a_model_fitted_in_python_reads_text_as_its_own_kinds(command):
+    rng = np.random.default_rng(0)
+    columns = {
+        " grade ": rng.choice([1, 20, 300], 60),
+        "padded": rng.choice([" a", " b"], 60),
+        "paid": rng.random(60) > 0.5,
+        "day": [date(2024, 1, day) for day in rng.integers(1, 29, 60)],
+    }
+    table = pa.table(columns)
+    model = gputree.DecisionTreeRegressor(categorical_features=[0, 1]).fit(table, rng.random(60))
+    model.save("m")
+    result = command.ok("predict m", write_columns(**columns))
+    assert ([float(value) for value in result.predictions], result.err) == (list(model.predict(table)), "")
+
+
+def test_a_model_without_names_takes_columns_in_order_and_may_have_several_outputs(command):
+    gputree.DecisionTreeClassifier().fit([[0, 0], [0, 1]], [["a", "x"], ["b", "y"]]).save("m")
+    result = command.ok("predict m --no-header --probabilities", write("0,1\n0,0\n"))
+    assert result.err == ""
+    assert [(row["prediction_0"], row["probability_1_y"]) for row in result.rows] == [
+        ("b", "1.0"),
+        ("a", "0.0"),
+    ]
+    assert "needs exactly its 2" in command.error("predict m --no-header", write("0,1,2\n"))
+
+
+def test_there_is_one_output_row_for_each_input_row(fitted):
+    result = fitted.ok("predict m", write("size,colour,y\n99,red,\n,,\n\n99,,\n0,purple,\n", "new.csv"))
+    assert len(result.predictions) == 4
+    assert (result.predictions[0], result.predictions[3]) == ("yes", "no")
+    assert "not seen in 1 row (row 6 holds 'purple')" in result.err
+    empty = fitted.ok("predict m --probabilities", write("size,colour\n", "new.csv"))
+    assert empty.out == "prediction,probability_no,probability_yes\n"
+
+
+def test_a_blank_line_in_a_file_of_one_column_is_a_missing_value(command):
+    command.fit(write_columns(x=[1, 2, "", ""], y=["number", "number", "blank", "blank"]))
+    assert command.ok("predict m", write("x\n1\n\n2\n")).predictions == ["number", "blank", "number"]
+    assert "row 4 holds 'two'" in command.error("predict m", write("x\n1\n\ntwo\n"))
+
+
+def test_a_column_of_another_kind_is_refused(fitted):
+    write("size,colour\n1,red\nbig,red\n", "new.csv")
+    assert "column 'size' should hold numbers, but row 3 holds 'big'" in fitted.error("predict m new.csv")
+    write_columns("new.parquet", size=[date(2024, 1, 1)], colour=["red"])
+    assert "fitted on numbers" in fitted.error("predict m new.parquet")
+
+
+def test_probabilities(command):
+    command.fit(write_columns(x=[0, 0, 0, 0, 1], y=["a", "a", "a", "b", "b"]))
+    result = command.ok("predict m --probabilities --keep id", write("id,x\n007,0\n008,1\n"))
+    assert result.out == "id,prediction,probability_a,probability_b\n007,a,0.75,0.25\n008,b,0.0,1.0\n"
+    command.fit(write_columns(x=[0, 1], y=[0.5, 1.5]), "--task", "regression")
+    assert "is for classification" in command.error("predict m t.csv --probabilities")
+
+
+def test_formulas_stay_text_in_csv_and_are_untouched_in_parquet(command):
+    labels = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x"]
+    command.fit("--drop =note", write_columns(**{"=note": labels[::-1], "x": range(4), "y": labels}))
+    rows = command.ok("predict m t.csv --keep =note").rows
+    assert [row["prediction"] for row in rows] == [f"'{label}" for label in labels]
+    assert [row["'=note"] for row in rows] == [f"'{label}" for label in labels[::-1]]
+    command.ok("predict m t.csv --out p.parquet")
+    assert pq.read_table("p.parquet").to_pydict() == {"prediction": labels}
+
+
+def test_the_name_of_the_output_gives_its_format(fitted):
+    assert fitted.ok("predict m t.csv --keep size --out p.tsv.gz").out == "Wrote 24 predictions to p.tsv.gz\n"
+    with gzip.open("p.tsv.gz", "rt") as file:
+        assert list(csv.reader(file, delimiter="\t"))[1:] == [[size, y] for size, _, y in ROWS[1:]]
+
+
+@pytest.mark.parametrize("out", ["t.csv", "./t.csv", "link.csv", "hard.csv", "m"])
+def test_an_input_is_never_overwritten(fitted, out):
+    os.symlink("t.csv", "link.csv")
+    os.link("t.csv", "hard.csv")
+    assert "would overwrite the input" in fitted.error("predict m t.csv --out", out)
+    assert Path("t.csv").read_bytes() == CLEAN.encode()
+    assert fitted.ok("predict m t.csv").predictions == LABELS
+
+
+def test_output_is_kept_out_of_an_input_folder(command):
+    write_columns("data/a.parquet", x=range(20), y=halves())
+    command.fit("data")
+    assert "inside the input folder" in command.error("predict m data --out data/p.parquet")
+
+
+def test_a_write_that_fails_leaves_the_earlier_file(fitted, monkeypatch):
+    def fill_the_disk(_):
+        raise OSError(28, "No space left on device", "p.csv")
+
+    write("earlier", "p.csv")
+    # The header has been written by the time this is called.
+    monkeypatch.setattr(writing, "_inert", fill_the_disk)
+    assert fitted.error("predict m t.csv --out p.csv") == "p.csv: No space left on device"
+    assert Path("p.csv").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["m", "p.csv", "t.csv"]
+
+
+def test_a_kept_column_does_not_replace_a_result(fitted):
+    write("size,colour,prediction\n1,red,old\n", "new.csv")
+    assert "has the name of a result" in fitted.error("predict m new.csv --keep prediction")

@@ -1,0 +1,166 @@
+"""An ordinary file gives the model of its clean form, or a message that names the cause and the flag."""
+
+import csv
+import gzip
+import re
+import shlex
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import gputree
+from tests.cli.tables import CLEAN, LABELS, ROWS, as_text, halves, saved_text, write, write_columns
+
+LINES = CLEAN.splitlines(keepends=True)
+SEMICOLONS = as_text(delimiter=";")
+EUROPEAN = SEMICOLONS.replace(".", ",")
+SAME = {
+    "byte-order mark": ("t.csv", "\ufeff" + CLEAN),
+    "CRLF": ("t.csv", CLEAN.replace("\n", "\r\n")),
+    "CR": ("t.csv", CLEAN.replace("\n", "\r")),
+    "blank lines": ("t.csv", "\n" + CLEAN.replace("\n", "\n\n")),
+    "line of spaces": ("t.csv", CLEAN + "  \n"),
+    "rows of separators": ("t.csv", CLEAN + ",,\n,,\n"),
+    "no last line end": ("t.csv", CLEAN.rstrip()),
+    "spaces after commas": ("t.csv", CLEAN.replace(",", ", ")),
+    "spaces before quotes": ("t.csv", as_text(quoting=csv.QUOTE_ALL).replace(",", ", ")),
+    "all quoted": ("t.csv", as_text(quoting=csv.QUOTE_ALL)),
+    "trailing separators": ("t.csv", CLEAN.replace("\n", ",,\n")),
+    "index column": ("t.csv", as_text([[k or "", *row] for k, row in enumerate(ROWS)])),
+    "one decomposed accent": ("t.csv", CLEAN.replace("é", "e\u0301", 1)),
+    "tabs": ("t.TSV", as_text(delimiter="\t")),
+    "gzip": ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
+    "gzip of tabs": ("t.tsv.GZ", gzip.compress(as_text(delimiter="\t").encode(), mtime=0)),
+}
+ADVISED = {
+    "semicolons": (SEMICOLONS, "--sep ';'"),
+    "quoted semicolons": (as_text(delimiter=";", quoting=csv.QUOTE_ALL), "--sep ';'"),
+    "tabs in a .csv": (as_text(delimiter="\t"), "--sep tab"),
+    "bars": (as_text(delimiter="|"), "--sep '|'"),
+    "title": ("Sales in May\n\n" + CLEAN, "--skip-rows 2"),
+    "padded title": ("Sales in May,,\n,,\n" + CLEAN, "--skip-rows 2"),
+    "title that names the target": ("target,y\n" + CLEAN, "--skip-rows 1"),
+    "row of group names": ("in,in,out\n" + CLEAN, "--skip-rows 1"),
+    "Excel's sep line": ("sep=;\n" + SEMICOLONS, "--sep ';' --skip-rows 1"),
+    "decimal commas": (EUROPEAN, "--sep ';' --decimal ','"),
+    "UTF-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "European Excel": (EUROPEAN.encode("cp1252"), "--encoding cp1252 --sep ';' --decimal ','"),
+}
+REFUSED = {
+    "empty": ("", "has no rows"),
+    "header only": (LINES[0], "has column names but no rows"),
+    "header with no line end": (LINES[0].strip(), "no rows"),
+    "short row": (CLEAN + "\n7,red\n", "row 27 ('7,red') has 2 cells where row 1 has 3"),
+    "long row": (CLEAN + "7,dark, red,no\n", "row 26 ('7,dark, red,no') has 4 cells"),
+    "space before a quote": (CLEAN + '7, "dark, red",no\n', "a space before an opening quote"),
+    "open quote": (CLEAN.replace("green", '"green', 1), "row 3 "),
+    "open quote in the last column": (CLEAN.replace(",no", ',"no', 1), "row 2 opens a quote"),
+    "repeated name": ("y,x,x\n1,2,3\n", "several columns named 'x'"),
+    "no header": ("".join(LINES[1:]), "--no-header"),
+    "name in capitals": (CLEAN.replace(",y\n", ",Y\n"), "the nearest is 'Y'"),
+    "totals": (CLEAN + "345,Total,no\n", "row 26 holds the totals"),
+    "units": (LINES[0] + "cm,-,-\n" + "".join(LINES[1:]), "row 2 holds 'cm'"),
+    "two files joined": (CLEAN + CLEAN, "row 26 holds 'size'"),
+    "workbook": (b"PK\x03\x04\xff\xfe", "save the table as CSV"),
+    "gzip without its suffix": (gzip.compress(CLEAN.encode(), mtime=0), "ends in .gz"),
+}
+
+
+@pytest.fixture
+def clean_tree(command):
+    command.fit(write(name="clean.csv"))
+    tree = saved_text()
+    assert "size <= 12.5" in tree
+    assert "colour" in tree
+    return tree
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_forms_that_need_no_flag(command, clean_tree, form):
+    name, content = SAME[form]
+    assert command.fit(write(content, name)).err == ""
+    assert saved_text() == clean_tree
+    assert command.ok("predict m", name).predictions[: len(LABELS)] == LABELS
+
+
+@pytest.mark.parametrize("form", ADVISED)
+def test_following_the_advice_gives_the_clean_model(command, clean_tree, form):
+    content, expected = ADVISED[form]
+    write(content)
+    flags = []
+    while len(flags) < len(shlex.split(expected)):
+        message = command.error("fit t.csv --target y", *flags)
+        advised = re.findall(r"--(?:sep|skip-rows|decimal|encoding) [^ ]+", message)
+        assert advised, message
+        flags += shlex.split(" ".join(advised))
+    assert flags == shlex.split(expected)
+    command.fit("t.csv", *flags)
+    assert saved_text() == clean_tree
+    assert command.ok("predict m t.csv", *flags).predictions == LABELS
+    assert flags[0] in command.error("predict m t.csv")
+
+
+@pytest.mark.parametrize("form", REFUSED)
+def test_damaged_files_are_refused_with_the_cause(command, form):
+    content, cause = REFUSED[form]
+    message = command.error("fit --target y --out m", write(content))
+    assert message.startswith("t.csv: ")
+    assert cause in message
+    assert not Path("m").exists()
+
+
+def test_a_file_without_a_header(command, clean_tree):
+    write("".join(LINES[1:]))
+    command.fit("t.csv --names size,colour,y")
+    assert saved_text() == clean_tree
+    command.ok("fit t.csv --no-header --target column3 --out m --score none")
+    assert saved_text() == clean_tree.replace("size", "column1").replace("colour", "column2")
+    assert "has 3 columns, but --names gives 2" in command.error("fit t.csv --target y --names x,y")
+
+
+def test_rows_joined_by_two_stray_quotes_draw_a_warning(command):
+    result = command.fit(write(CLEAN.replace("red", '"', 2)))
+    assert "row 2 holds" in result.err
+    assert "stray quote" in result.err
+
+
+def test_a_line_break_in_a_quoted_cell_is_part_of_it(command):
+    result = command.fit(write_columns(x=["one\ntwo", "three"] * 3, y=["a", "b"] * 3))
+    assert result.err == ""
+    assert command.ok("predict m t.csv").predictions == ["a", "b"] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.parquet", CLEAN, "is not a Parquet file"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-30], "cannot be read"),
+    ],
+    ids=["text as Parquet", "gzip cut short"],
+)
+def test_a_file_that_is_not_what_its_name_says(command, name, content, cause):
+    assert cause in command.error("fit --target y", write(content, name))
+
+
+def test_a_folder_is_read_in_natural_order_with_its_partitions(command):
+    for part in range(12):
+        # Only the later files need fractions.
+        x = pa.array([part + 0.5] if part > 5 else [part])
+        write_columns(f"data/site={'ab'[part > 8]}/part.{part}.parquet", x=x, y=[part > 2])
+    write("", "data/_SUCCESS")
+    command.fit("data")
+    assert list(gputree.load("m").feature_names_in_) == ["x", "site"]
+    rows = command.ok("predict m data --keep x").rows
+    assert [float(row["x"]) for row in rows] == [part + 0.5 * (part > 5) for part in range(12)]
+    assert [row["prediction"] for row in rows] == ["False"] * 3 + ["True"] * 9
+
+
+def test_a_folder_must_hold_one_table(command):
+    Path("data").mkdir()
+    assert "holds no Parquet files" in command.error("fit data --target y")
+    write_columns("data/a.parquet", x=range(20), y=halves())
+    write_columns("data/b.parquet", x=range(20), z=range(20), y=halves())
+    assert "only one of a.parquet and b.parquet has 'z'" in command.error("fit data --target y")
+    write(CLEAN, "data/c.csv")
+    assert "c.csv: is not a Parquet file" in command.error("fit data --target y")
