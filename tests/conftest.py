@@ -1,16 +1,45 @@
+"""Where CUDA tests run: on the machine's GPU if it has one, else in the emulator."""
+
 import pytest
 
-from gputree.backends import gpu_status
+from gputree.backends import driver, gpu_status
+from tests import emulator as emulation
+
+# Before any test module is imported, so that all of them see the same `cupy`.
+if emulation.requested_mode() or driver.find_driver() is None:
+    emulation.replace_cupy()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "cuda" in getattr(item, "fixturenames", ()) or parameters.get("backend") == "cuda":
+            item.add_marker("cuda")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: runs on the GPU, or in the emulator where there is none")
+
+
+def pytest_report_header():
+    if emulation.is_installed():
+        return f"CUDA tests: emulated on the CPU, {'checked' if emulation.gpu.checked else 'fast'} mode"
+    return f"CUDA tests: real GPU. {gpu_status().description}"
 
 
 @pytest.fixture
 def cuda():
     """The `cupy` module, with a GPU to run on."""
+    if emulation.is_installed():
+        with emulation.emulated():
+            yield emulation.standin
+        return
     if not gpu_status().usable:
-        pytest.skip(gpu_status().description)
+        pytest.fail(f"{gpu_status().description} GPUTREE_EMULATOR=checked emulates one.", pytrace=False)
     import cupy
 
-    return cupy
+    yield cupy
 
 
 @pytest.fixture(params=["numpy", "cuda"])
@@ -18,3 +47,18 @@ def backend(request):
     if request.param == "cuda":
         request.getfixturevalue("cuda")
     return request.param
+
+
+@pytest.fixture
+def fast_emulation(monkeypatch):
+    """For a large case: the emulator skips its checks. A real GPU is not affected."""
+    monkeypatch.setattr(emulation.gpu, "checked", False)
+
+
+@pytest.fixture
+def emulated_gpu():
+    """The emulator's state, for its counters and its memory cap. The test is skipped on a real GPU."""
+    if not emulation.is_installed():
+        pytest.skip("needs the emulator: set GPUTREE_EMULATOR=checked")
+    with emulation.emulated():
+        yield emulation.gpu

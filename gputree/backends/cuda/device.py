@@ -16,6 +16,8 @@ __all__ = ["Limits", "cupy", "limits", "prove_working", "view_of", "working_memo
 _OLDEST_ARCHITECTURE = (7, 5)
 _TRIAL_SOURCE = 'extern "C" __global__ void trial(int* total) { atomicAdd(total, (int)threadIdx.x); }'
 _TRIAL_THREADS = 32
+# Up to this much stays in CuPy's pool, so that a loop of small fits or predictions never calls cudaMalloc.
+_POOLED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def working_memory(rows: Any = None) -> Iterator[None]:
                 raise MemoryError(shortage) from None
             raise
         finally:
-            pool.free_all_blocks()
+            if pool.free_bytes() > _POOLED_BYTES:
+                pool.free_all_blocks()
 
 
 def _shortage(error: Any) -> str:
