@@ -10,14 +10,7 @@ CUDA ?= $(shell v=0$(DRIVER_CUDA); if [ $$v -ge 13 ]; then echo cuda13; elif [ $
 .PHONY: demo setup test test-slow lint bench bench-quick gpu-check
 
 demo: .venv/plain-$(CUDA).stamp
-	@mkdir -p build
-	@$(BIN)/python -c "$(WRITE_DEMO_FILE)"
-	$(BIN)/gputree fit build/tumours.csv --target diagnosis --max-depth 3 --out build/tumours.gputree
-
-# The Wisconsin breast cancer set comes with scikit-learn, so nothing is downloaded.
-WRITE_DEMO_FILE := import pyarrow.csv, sklearn.datasets; d = sklearn.datasets.load_breast_cancer(); \
-	columns = dict(zip(d.feature_names.tolist(), d.data.T), diagnosis=d.target_names[d.target]); \
-	pyarrow.csv.write_csv(pyarrow.table(columns), 'build/tumours.csv')
+	$(BIN)/python examples/demo.py
 
 setup: .venv/full-$(CUDA).stamp
 

@@ -113,7 +113,7 @@ def _command_against_fit(case: Case, runner: Runner) -> Figure:
 
 
 def _time_command(folder: Path, max_depth: int, repeats: int) -> tuple[float, float]:
-    """The whole command's time on all rows, and on 20 of them, which is its start-up."""
+    """The whole command's time on all rows, and on eight of them, which is its start-up."""
     rows = read(folder)
     table = pd.DataFrame(rows.X).add_prefix("x").assign(label=rows.y)
     with tempfile.TemporaryDirectory() as scratch:
@@ -127,4 +127,4 @@ def _time_command(folder: Path, max_depth: int, repeats: int) -> tuple[float, fl
             run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
             return median_time(run, repeats, budget=15)
 
-        return time_on(table), time_on(table.head(20))
+        return time_on(table), time_on(table.head(8))

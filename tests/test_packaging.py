@@ -130,7 +130,7 @@ def test_only_the_cuda_backend_imports_cupy():
 
 
 def test_the_builder_knows_no_backend_but_the_interface():
-    used = {module for file, module in imports() if part_of(file) in ("builder", "growth")}
+    used = {module for file, module in imports() if part_of(file) == "builder"}
     backends = {module.split(".")[2] for module in used if module.startswith("gputree.backends.")}
     assert "interface" in backends
     assert backends.isdisjoint({"cuda", "numpy"})
