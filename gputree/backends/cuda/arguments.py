@@ -14,7 +14,7 @@ Converter = Callable[[Any], Any]
 
 def converter(source: Source, parameter: Declaration) -> Converter:
     convert = _member_converter(source, parameter)
-    if parameter.is_pointer or not source.has_struct(parameter.type):
+    if parameter.is_pointer or parameter.type not in source.struct_names:
         return convert
     dtype = source.dtype(parameter.type)
     # CuPy passes a NumPy array of one element by value.
@@ -24,7 +24,7 @@ def converter(source: Source, parameter: Declaration) -> Converter:
 def _member_converter(source: Source, member: Declaration) -> Converter:
     if member.is_pointer:
         return _pointer_converter(None if member.type == "void" else source.dtype(member.type))
-    if source.has_struct(member.type):
+    if member.type in source.struct_names:
         return _struct_converter(source, member.type)
     return _scalar_converter(source.dtype(member.type))
 

@@ -87,14 +87,20 @@ def working_memory(rows: Any = None) -> Iterator[None]:
             yield
         except BaseException as error:
             shortage = _shortage(error) if isinstance(error, cupy.cuda.memory.OutOfMemoryError) else None
-            # A notebook keeps the last traceback, whose frames would keep every array of the fit.
-            traceback.clear_frames(error.__traceback__)
+            _release_frames(error)
             if shortage:
                 raise MemoryError(shortage) from None
             raise
         finally:
             if pool.free_bytes() > _POOLED_BYTES:
                 pool.free_all_blocks()
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """A notebook keeps the last traceback, whose frames would keep every array of the fit."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _shortage(error: Any) -> str:

@@ -125,7 +125,7 @@ class Kernels:
         """A struct's layout. An array of structs is a uint8 array on the device: `.get().view(dtype)`."""
         key = name, counting
         if key not in self._dtypes:
-            layouts = {source.dtype(name) for source in self._read(counting) if source.has_struct(name)}
+            layouts = {source.dtype(name) for source in self._read(counting) if name in source.struct_names}
             if len(layouts) != 1:
                 raise LookupError(f"{self._directory} has {len(layouts)} structs named {name}")
             self._dtypes[key] = layouts.pop()

@@ -28,7 +28,9 @@ _INCLUDE = re.compile(r'\s*#include\s+"(.+?)"')
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VARIANT = re.compile(r"^#if (!?)COUNTING\s*$(.*?)(?:^#else\b(.*?))?^#endif\b", re.DOTALL | re.MULTILINE)
 _KERNEL = re.compile(r"__global__\s+void\s+(\w+)\s*\(([^)]*)\)")
-_LAUNCH_BOUNDS = re.compile(r"__launch_bounds__\s*\([^)]*\)")
+# Its arguments may hold brackets, so it ends where the kernel's name and parameters begin.
+_LAUNCH_BOUNDS = re.compile(r"__launch_bounds__\s*\(.*?\)(?=[\w\s]+\([^()]*\)\s*\{)", re.DOTALL)
+_STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{")
 _DECLARATION = re.compile(r"([\w\s]+?)\s*(\*?)\s*\b(\w+)")
 _QUALIFIER = re.compile(r"\b(?:const|volatile|__restrict__|__grid_constant__)\b")
 _INNERMOST_BODY = re.compile(r"\{[^{}]*\}")
@@ -61,23 +63,24 @@ class Source:
         code = _VARIANT.sub(lambda found: found[2] if bool(found[1]) != counting else found[3] or "", code)
         self._code = _LAUNCH_BOUNDS.sub(" ", re.sub(r"(?m)^\s*#.*$", "", code))
         self._parameters = dict(_KERNEL.findall(self._code))
+        self._struct_starts = {found[1]: found.end() for found in _STRUCT.finditer(self._code)}
 
     @property
     def kernel_names(self) -> list[str]:
         return list(self._parameters)
 
+    @property
+    def struct_names(self) -> list[str]:
+        return list(self._struct_starts)
+
     def parameters(self, kernel: str) -> list[Declaration]:
         return [self._declaration(text) for text in self._parameters[kernel].split(",") if text.strip()]
 
-    def has_struct(self, name: str) -> bool:
-        return self._struct_start(name) is not None
-
     def fields(self, struct: str) -> list[Declaration]:
-        start = self._struct_start(struct)
-        if start is None:
+        if struct not in self._struct_starts:
             raise TypeError(f"{self.path.name}: {struct} is neither a scalar type nor a plain struct")
         # Collapse the methods' bodies until the first brace left is the struct's own closing one.
-        body = self._code[start:]
+        body = self._code[self._struct_starts[struct] :]
         while "{" in body[: body.index("}")]:
             body = _INNERMOST_BODY.sub(";", body, count=1)
         members = [member.strip() for member in body[: body.index("}")].split(";")]
@@ -89,10 +92,6 @@ class Source:
             return np.dtype(_SCALARS[type_name])
         layout = [(f.name, np.uint64 if f.is_pointer else self.dtype(f.type)) for f in self.fields(type_name)]
         return np.dtype(layout, align=True)
-
-    def _struct_start(self, name: str) -> int | None:
-        found = re.search(rf"\bstruct\s+{name}\s*\{{", self._code)
-        return found.end() if found else None
 
     def _declaration(self, text: str) -> Declaration:
         found = _DECLARATION.fullmatch(" ".join(_QUALIFIER.sub(" ", text).split()))

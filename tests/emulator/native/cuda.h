@@ -124,7 +124,7 @@ inline long long __double2ll_rn(double x) {
     return x > -0x1p63 ? (long long)rint(x) : -0x7fffffffffffffff - 1;
 }
 
-// The overloads are CUDA's, so that a mix of types is ambiguous here exactly when it is there.
+// Overloads as in CUDA, not a template: a mix of 32 and 64 bits is ambiguous there too.
 #define EMU_MIN_MAX(Result, A, B)                                                      \
     inline Result min(A a, B b) { return (Result)a < (Result)b ? a : b; }              \
     inline Result max(A a, B b) { return (Result)a > (Result)b ? a : b; }

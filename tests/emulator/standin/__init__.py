@@ -4,19 +4,18 @@ from tests.emulator.standin import cuda
 from tests.emulator.standin.arrays import ndarray
 from tests.emulator.standin.functions import (
     asarray,
-    ascontiguousarray,
+    bincount,
     empty,
+    floor,
     from_dlpack,
     full,
     isfinite,
-    isinf,
     isnan,
     log,
     searchsorted,
     stack,
     take,
     unique,
-    where,
     zeros,
 )
 from tests.emulator.standin.kernels import RawKernel
@@ -24,14 +23,14 @@ from tests.emulator.standin.kernels import RawKernel
 __all__ = [
     "RawKernel",
     "asarray",
-    "ascontiguousarray",
+    "bincount",
     "cuda",
     "empty",
+    "floor",
     "from_dlpack",
     "full",
     "get_default_memory_pool",
     "isfinite",
-    "isinf",
     "isnan",
     "log",
     "ndarray",
@@ -39,7 +38,6 @@ __all__ = [
     "stack",
     "take",
     "unique",
-    "where",
     "zeros",
 ]
 __version__ = "14.0.0+emulated"

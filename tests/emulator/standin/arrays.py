@@ -143,9 +143,9 @@ class ndarray:
     def __setitem__(self, key, value):
         key, is_basic = _index(key)
         if not is_basic:
-            self._read()[key] = operand(value)
+            self._store(operand(value), key)
         elif isinstance(value, ndarray):
-            self._view(self._values[key])._store(value._values, value._written())
+            self._view(self._values[key])._copy_from(value)
         else:
             self._view(self._values[key]).fill(value)
 
@@ -165,11 +165,19 @@ class ndarray:
             return True
         return (flags != 0) | (self._values.view(flags.dtype) != _each_byte(POISON, self.itemsize))
 
-    def _store(self, values, written=True):
+    def _store(self, values, key=...):
         with np.errstate(all="ignore"):
-            self._values[...] = values
+            self._values[key] = values
         if (flags := self._flags()) is not None:
-            flags[...] = written * flags.dtype.type(_each_byte(1, self.itemsize))
+            flags[key] = _each_byte(1, self.itemsize)
+
+    def _copy_from(self, source):
+        unwritten = np.logical_not(source._written())
+        self._store(source._values)
+        if unwritten.any() and (flags := self._flags()) is not None:
+            unwritten = np.broadcast_to(unwritten, self.shape)
+            flags[unwritten] = 0
+            self._values.view(flags.dtype)[unwritten] = _each_byte(POISON, self.itemsize)
 
     def _read(self):
         if not np.all(self._written()):

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 from tests.emulator.hardware import PROPERTIES, OutOfMemoryError, gpu
 
+__all__ = ["Device", "MemoryPool", "memory", "nvtx", "runtime"]
+
 
 class Device:
     id = 0

@@ -31,10 +31,6 @@ def asarray(a, dtype=None, order=None):
     return a.astype(a.dtype if dtype is None else dtype, order, copy=False)
 
 
-def ascontiguousarray(a, dtype=None):
-    return _device(a).astype(a.dtype if dtype is None else dtype, "C", copy=False)
-
-
 def from_dlpack(array):
     return array.__dlpack__().exported
 
@@ -54,8 +50,11 @@ def take(a, indices, axis=None):
     return apply(np.take, _device(a), indices, axis=axis)
 
 
-def where(condition, x, y):
-    return apply(np.where, _device(condition), x, y)
+def bincount(x, weights=None, minlength=0):
+    gpu.counters.round_trips += 1
+    return computed(
+        np.bincount(_device(x)._read(), None if weights is None else _device(weights)._read(), minlength)
+    )
 
 
 def stack(tup, axis=0):
@@ -66,7 +65,7 @@ def _elementwise(function):
     return lambda x, /: apply(function, x)
 
 
-isfinite, isnan, isinf, log = map(_elementwise, (np.isfinite, np.isnan, np.isinf, np.log))
+floor, isfinite, isnan, log = map(_elementwise, (np.floor, np.isfinite, np.isnan, np.log))
 
 
 def _device(array):

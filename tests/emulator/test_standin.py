@@ -1,0 +1,136 @@
+"""The stand-in is no kinder than CuPy, and has nothing that CuPy lacks."""
+
+import inspect
+import pickle
+from importlib.machinery import PathFinder
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.emulator import KernelFault, gpu
+from tests.emulator import standin as cupy
+from tests.emulator.hardware import OutOfMemoryError
+from tests.real_cupy import with_real_cupy
+from tests.real_cupy.signatures import out_of_memory_sizes, real_parameters
+
+needs_cupy = pytest.mark.skipif(not PathFinder.find_spec("cupy"), reason='pip install ".[nvrtc]"')
+
+
+def surface(namespace=cupy, prefix=""):
+    protocols = ("__call__", "__enter__", "__dlpack__", "__dlpack_device__", "__cuda_array_interface__")
+    public = [name for name in vars(namespace) if not name.startswith("_") or name in protocols]
+    for name in getattr(namespace, "__all__", public):
+        member = getattr(namespace, name)
+        yield prefix + name, member
+        if isinstance(member, ModuleType | SimpleNamespace | type):
+            yield from surface(member, f"{prefix}{name}.")
+
+
+SURFACE = dict(surface())
+
+
+@needs_cupy
+@pytest.mark.parametrize("path", SURFACE)
+def test_the_real_cupy_has_it_and_takes_the_same_parameters(path):
+    real = with_real_cupy(real_parameters, path)
+    assert (real is not None) == callable(SURFACE[path])
+    if real is None or path == "ndarray":  # Host code never calls that constructor.
+        return
+    parameters = [p for p in inspect.signature(SURFACE[path]).parameters.values() if p.name != "self"]
+    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    assert positional == real[: len(positional)]
+    assert {p.name for p in parameters if p.kind is p.KEYWORD_ONLY} <= set(real)
+
+
+@needs_cupy
+def test_out_of_memory_error_carries_its_sizes_as_cupys_does():
+    assert with_real_cupy(out_of_memory_sizes, 1, 2, 3) == OutOfMemoryError(1, 2, 3).__reduce__()[1]
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        np.asarray,
+        np.log,
+        list,
+        lambda device: device + np.ones(3),
+        lambda device: np.ones(3) * device,
+        lambda device: np.ones(3) == device,
+        lambda device: device[np.array([0])],
+        lambda device: np.ones(3)[device.astype(int)],
+        lambda device: device.__setitem__(slice(None), np.ones(3)),
+        lambda device: device.set(np.ones(3, np.float32)),
+        lambda device: cupy.searchsorted(np.ones(3), device),
+        lambda device: cupy.stack([device, np.ones(3)]),
+        lambda device: cupy.asarray([device, device]),
+    ],
+)
+def test_device_and_host_arrays_never_mix(mix):
+    with pytest.raises(TypeError):
+        mix(cupy.zeros(3))
+
+
+@pytest.mark.parametrize("values", [np.array(["a"]), np.array([None]), np.zeros(1, "i4,f8")])
+def test_only_numbers_go_to_the_device(values):
+    with pytest.raises(ValueError, match="Unsupported dtype"):
+        cupy.asarray(values)
+
+
+def test_empty_is_poisoned_and_may_not_be_computed_with(monkeypatch):
+    monkeypatch.setattr(gpu, "checked", True)
+    array = cupy.empty((2, 3))
+    assert (array.get() > 1e200).all()
+    array[0] = 1
+    assert array[0].sum().item() == 3
+    with pytest.raises(KernelFault, match="unwritten"):
+        array.T.astype(np.int32).sum()
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda xp, a: a.T.reshape(-1)[::-2],
+        lambda xp, a: a.T.ravel().astype(np.int16).view(np.uint8),
+        lambda xp, a: (2 - a[1, 2] * a) / a.sum(axis=1, keepdims=True),
+        lambda xp, a: ~xp.isnan(a) & (a >= 2),
+        lambda xp, a: xp.floor(xp.log(a)).argmax(axis=1),
+        lambda xp, a: xp.bincount(a.ravel().astype(np.int32)),
+        lambda xp, a: xp.stack([a[0], xp.full(3, 7.0)], axis=1),
+        lambda xp, a: xp.take(a, xp.searchsorted(xp.unique(a), a[1]) % 2, axis=0),
+        lambda xp, a: a[a > 2],
+        lambda xp, a: a[:0].copy(),
+    ],
+)
+def test_results_are_numpys(cuda, compute):
+    values = np.array([[3.0, 1, 4], [1, 5, 9]])
+    np.testing.assert_array_equal(compute(cuda, cuda.asarray(values)).get(), compute(np, values), strict=True)
+
+
+def test_slices_are_views_and_pickles_are_copies(cuda):
+    array = cuda.zeros((2, 3), np.int32)
+    copy = pickle.loads(pickle.dumps(array))
+    array[0].set(np.array([1, 2, 3], np.int32))
+    array.T[1:, 1] = array[0, :2]
+    array[1, 0].fill(9)
+    assert array.get().tolist() == [[1, 2, 3], [9, 1, 2]]
+    assert not copy.any()
+
+
+def test_counters():
+    before, counters = gpu.used_bytes, gpu.reset_counters()
+    array = cupy.asarray(np.zeros(100))
+    array[:10].get()
+    assert not array.any()
+    del array
+    assert (counters.bytes_to_device, counters.bytes_to_host, counters.round_trips) == (800, 81, 2)
+    assert (counters.peak_bytes, gpu.used_bytes) == (before + 1024 + 512, before)
+
+
+def test_memory_cap(monkeypatch):
+    monkeypatch.setattr(gpu, "memory_bytes", gpu.used_bytes + 1024)
+    view = cupy.empty(1000, np.uint8)[:1]
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+        cupy.empty(1, np.uint8)
+    del view
+    assert cupy.empty(1024, np.uint8).size == 1024
