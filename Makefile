@@ -27,7 +27,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks study $(BENCH_FLAGS)
-	$(BIN)/python -m benchmarks targets
+	$(BIN)/python -m benchmarks targets $(BENCH_FLAGS)
 
 bench-quick: setup
 	$(BIN)/python -m benchmarks study --rows 100000 --only reference rare-tail noise one-feature 'rows-*' $(BENCH_FLAGS)

@@ -58,7 +58,8 @@ def _profiles(runner: Runner, rows: int) -> list[dict]:
 
 
 def _sanitize(runner: Runner, tool: str, rows: int) -> list[dict]:
-    command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
+    # CuPy raises on a failed API call, and also probes with calls that may fail.
+    command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
     command += [sys.executable, "-m", "benchmarks.agreement", str(rows)]
     return [{"name": f"small fits under {tool}", **attempt(partial(run_command, command, runner.deadline))}]
 

@@ -22,7 +22,7 @@ from gputree import DecisionTreeClassifier
 # It runs the command under memcheck, and reports an error under any other tool.
 SANITIZER = """#!/bin/sh
 [ "$1 $2" = "--tool=memcheck --error-exitcode=1" ] || exit 1
-shift 2
+shift 3
 exec "$@"
 """
 
