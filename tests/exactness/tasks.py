@@ -19,7 +19,7 @@ def _subnormals(rng, n, dtype):
 
 
 def _sprinkle(rng, x, values, share):
-    return np.where(rng.random(len(x)) < share, rng.choice(values, len(x)), x)
+    return np.where(rng.random(x.shape) < share, rng.choice(values, x.shape), x)
 
 
 COLUMNS = {
@@ -118,7 +118,7 @@ def make_task(
     if task.classifies:
         y = (y.argsort(axis=0).argsort(axis=0) * min(classes, rows) // rows).astype(np.int32)
     else:
-        y = TARGETS[target](rng, np.exp(y / max(y.std(), 1)))
+        y = TARGETS[target](rng, np.exp(2 * y / np.abs(y).max()))
     if weights is not None:
         weights = WEIGHTS[weights](rng, rows)
         weights[0] = weights[0] or 1.0
