@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -16,6 +15,7 @@ from gputree.columns.field import EXACT_INTEGERS
 
 Cells: TypeAlias = pa.ChunkedArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
+MINUS_SIGN = "\u2212"
 TRUE_OR_FALSE = "true|false"
 
 
@@ -83,7 +83,7 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
     whole = r"\d+"
     if thousands:
         whole = rf"(\d+|[1-9]\d{{0,2}}(\x{{{ord(thousands):x}}}\d{{3}})+)"
-    return rf"[-+]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity|nan)"
+    return rf"[-+{MINUS_SIGN}]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity|nan)"
 
 
 def number_mask(text: Cells, dialect: Dialect) -> Cells:
@@ -95,16 +95,21 @@ def _require(fitting: Cells) -> None:
         raise StrayCell(index)
 
 
-def to_numbers(text: Cells, dialect: Dialect) -> Cells:
-    if dialect.decimal != "." or dialect.thousands:
-        _require(number_mask(text, dialect))
-        text = pc.replace_substring(text, dialect.thousands, "") if dialect.thousands else text
-        text = pc.replace_substring(text, dialect.decimal, ".")
+def plain_numbers(text: Cells) -> Cells | None:
+    """The numbers, if every cell is one as a program would write it."""
     try:
-        numbers = text.cast(pa.float64())
+        return text.cast(pa.float64())
     except pa.ArrowInvalid:
-        _require(number_mask(text, replace(dialect, decimal=".", thousands=None)))
-        raise
+        return None
+
+
+def to_numbers(text: Cells, dialect: Dialect) -> Cells:
+    numbers = plain_numbers(text) if dialect.decimal == "." else None
+    if numbers is None:
+        _require(number_mask(text, dialect))
+        for mark, plain in [(dialect.thousands, ""), (dialect.decimal, "."), (MINUS_SIGN, "-")]:
+            text = pc.replace_substring(text, mark, plain) if mark else text
+        numbers = text.cast(pa.float64())
     if (pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS:
         # As integers they reach the estimator whole, and it warns if float64 merges any.
         with suppress(pa.ArrowInvalid):

@@ -30,6 +30,10 @@ class Training:
     def categorical(self) -> list[str]:
         return [feature.name for feature in self.features if feature.kind == "category"]
 
+    @property
+    def with_gaps(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.has_gaps]
+
 
 def require_columns(sheet: Sheet, names: list[str], purpose: str) -> None:
     present = set(sheet.table.column_names)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli import cells
@@ -15,7 +16,14 @@ PLURALS = {"number": "numbers", "boolean": "true or false", "datetime": "dates",
 # Decimal and thousands marks, the likeliest first.
 NUMBER_STYLES = [(".", None), (",", None), (".", ","), (",", ".")]
 NUMBER_STYLES += [(decimal, mark) for mark in " '\u2019\u00a0\u202f" for decimal in ".,"]
-AMOUNT = r"[-+(]?[$€£¥₹] ?[-+]?\d[\d., ]*\)?|[-+]?\d[\d.,]*\s?(%|[$€£¥₹])|\(\d[\d.,]*\)"
+# Money, percentages, and negatives as accountants write them.
+AMOUNT = r"[-+(]?[$€£¥₹] ?[-+]?\d[\d., ]*\)?|[-+]?\d[\d.,]*\s?[-%$€£¥₹]|\(\d[\d.,]*\)"
+# A number with a unit or any sign beside it. A few such values are ordinary categories, as in "<5".
+WITH_UNIT = r"[^\pL\d]{0,2}\d[\d.,]*([^\pL\d]{1,2}|(?-i:[a-z]{1,3})| ?°[CF]| \pL[\pL/²³]{0,7})?"
+DATE_ORDERS = ["%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%d %B %Y"]
+DATE_FORMATS = [order.replace(" ", mark) for order in DATE_ORDERS for mark in "/-. "]
+DATE_FORMATS += ["%b %d, %Y", "%B %d, %Y"]
+TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 DATE_STYLES = "|".join(
     [
         r"\d\d?[-/.]\d\d?[-/.]\d{4}",
@@ -25,6 +33,7 @@ DATE_STYLES = "|".join(
         r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d\d?,? \d{4}",
     ]
 )
+DATES_TRIED = 1000
 ANY_DATE = f"({DATE_STYLES})([T ,].*)?"
 
 
@@ -49,11 +58,11 @@ def convert(sheet: Sheet, name: str, text: Cells, kind: str, way_out: str = "") 
         advice = _advice(text, cell, kind, sheet.dialect)
         raise sheet.error(
             f"column {quoted(name)} should hold {PLURALS[kind]}, but {sheet.cell(name, stray.index)}; "
-            f"{advice}{way_out and ', or ' + way_out}"
+            f"{advice}{way_out and f' (or {way_out})'}"
         ) from None
 
 
-def number_styles(text: Cells) -> list[tuple[str, str | None]]:
+def _number_styles(text: Cells) -> list[tuple[str, str | None]]:
     """The decimal and thousands marks under which every cell is a number."""
     return [
         style
@@ -62,18 +71,28 @@ def number_styles(text: Cells) -> list[tuple[str, str | None]]:
     ]
 
 
+def _date_formats(text: Cells) -> list[str]:
+    """The common formats that fit the column's first dates."""
+    written = pc.unique(text).drop_null()[:DATES_TRIED].to_pylist()
+    formats = (day + time for day in DATE_FORMATS for time in TIME_FORMATS)
+    return [form for form in formats if all(cells.parse_date(cell, form) for cell in written)]
+
+
 def _advice(text: Cells, cell: str, kind: str, dialect: Dialect) -> str:
     if kind == "datetime" and cells.parse_date(cell, dialect.date_format):
         return "give a time zone offset to all of its dates or to none"
     if kind == "datetime" and re.fullmatch(ANY_DATE, cell, re.I) and not re.fullmatch(cells.ISO_DATE, cell):
-        return "say how dates are written, such as --date-format %d/%m/%Y or --date-format %m/%d/%Y"
-    if kind == "number" and (styles := number_styles(text)):
+        formats = _date_formats(text) or ["%d/%m/%Y"]
+        return "say how dates are written, such as " + " or ".join(
+            flag("--date-format", f) for f in formats[:2]
+        )
+    if kind == "number" and (styles := _number_styles(text)):
         # 1,234 alone can be read both ways.
         ambiguous = styles[:2] in ([(",", None), (".", ",")], [(".", None), (",", ".")])
         return "for numbers written so, use " + " or ".join(map(_style_flags, styles[: 1 + ambiguous]))
-    if kind == "number" and re.fullmatch(AMOUNT, cell):
-        return "remove the currency sign, percent sign or brackets"
-    return f"correct the cell, or add {flag('--missing', cell[:80])} if it stands for a missing value"
+    decorated = kind == "number" and cells.matches(pa.array([cell]), f"{AMOUNT}|{WITH_UNIT}")[0].as_py()
+    mend = "write it as a plain number, with no unit or symbol" if decorated else "correct it"
+    return f"{mend}, or add {flag('--missing', cell[:80])} if it means missing"
 
 
 def _style_flags(style: tuple[str, str | None]) -> str:

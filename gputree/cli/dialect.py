@@ -24,15 +24,15 @@ option = panel("Reading a text file")
 class Dialect:
     sep: Annotated[
         str | None,
-        option(metavar="CHAR", help="Separator, such as ';' or tab.", show_default="comma; tab for .tsv"),
+        option(metavar="CHAR", help="Separator, such as ';' or tab. By default a comma, or a tab in .tsv."),
     ] = None
-    decimal: Annotated[Literal[".", ","], option(help="Decimal mark.")] = "."
+    decimal: Annotated[Literal[".", ","], option(metavar="CHAR", help="Decimal mark: . or ,")] = "."
     thousands: Annotated[str | None, option(metavar="CHAR", help="Mark between groups of digits.")] = None
     date_format: Annotated[
         str | None, option(metavar="FORMAT", help="For dates that are not ISO 8601, such as %d/%m/%Y.")
     ] = None
     encoding: Annotated[str, option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
-    skip_rows: Annotated[int, option(metavar="N", min=0, max=2**31 - 1, help="Lines above the table.")] = 0
+    skip_rows: Annotated[int, option(metavar="N", min=0, help="Lines above the table.")] = 0
     no_header: Annotated[
         bool, option("--no-header", help="The first row is data; columns become column1, column2, ...")
     ] = False

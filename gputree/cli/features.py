@@ -45,6 +45,7 @@ class Feature:
     kind: Kind | None = None
     values: Cells | None = None
     remark: str = ""
+    has_gaps: bool = False
 
 
 def kind_of(arrow_type: pa.DataType) -> Kind | None:
@@ -87,10 +88,10 @@ def _read_text(sheet: Sheet, name: str, text: Cells, numeric: bool) -> Feature:
         return _measure(sheet, name, kind, convert(sheet, name, text, kind, way_out))
     doubt = _doubt_of_numbers(sheet, name, text, always=kind == "number")
     if doubt and kind == "number":
-        warn(f"{sheet.path}: column {quoted(name)} is stored as text, so it is not read as numbers; {doubt}")
+        warn(f"{sheet.path}: column {quoted(name)} is stored as text; {doubt}; see --numeric and --missing")
     if is_identifier(text):
-        distinct = pc.count_distinct(text).as_py()
-        return Feature(name, remark=f"an identifier ({distinct:,} distinct texts; --categorical keeps it)")
+        remark = f"an identifier ({pc.count_distinct(text).as_py():,} distinct texts; --categorical keeps it)"
+        return Feature(name, remark=_joined(remark, doubt))
     return _category(sheet, name, text, doubt)
 
 
@@ -101,22 +102,28 @@ def _doubt_of_numbers(sheet: Sheet, name: str, text: Cells, always: bool) -> str
         return ""
     stray = cells.first(pc.invert(numbers))
     if stray < 0:
-        return f"all digits, taken for codes ({flag('--numeric', name)} reads numbers)"
-    return f"mostly numbers, but {sheet.cell(name, stray)} (see --numeric and --missing)"
+        return f"numbers taken for codes ({flag('--numeric', name)} reads them as amounts)"
+    return f"mostly numbers, but {sheet.cell(name, stray)}"
 
 
 def _category(sheet: Sheet, name: str, values: Cells, doubt: str = "") -> Feature:
     distinct = pc.unique(values).drop_null().to_pylist()
     warn_of_look_alikes(sheet, name, values, distinct)
-    remarks = [counted(len(distinct), "value"), _missing(sheet, name, values), doubt]
-    return Feature(name, "category", values, ", ".join(filter(None, remarks)))
+    gaps = _missing(sheet, name, values)
+    return Feature(
+        name, "category", values, _joined(counted(len(distinct), "value"), gaps, doubt), bool(gaps)
+    )
+
+
+def _joined(*remarks: str) -> str:
+    return ", ".join(filter(None, remarks))
 
 
 def _measure(sheet: Sheet, name: str, kind: Kind, values: Cells) -> Feature:
-    remarks = [_missing(sheet, name, values)]
+    remark = gaps = _missing(sheet, name, values)
     if kind == "number" and _counts_rows(values):
-        remarks.append(f"rises by 1 a row: {flag('--drop', name)} if it is an identifier")
-    return Feature(name, kind, values, ", ".join(filter(None, remarks)))
+        remark = f"rises by 1 a row: {flag('--drop', name)} if it is an identifier"
+    return Feature(name, kind, values, remark, bool(gaps))
 
 
 def _counts_rows(numbers: Cells) -> bool:

@@ -19,6 +19,7 @@ from gputree.cli.writing import check_output
 from gputree.export.wording import counted, printable
 
 LEVELS_SHOWN = 3
+READABLE_LEAVES = 32
 
 
 def fit(
@@ -74,12 +75,16 @@ def fit(
         f"{report.describe_size(model)}"
     )
     _section(report.describe_importances(model))
-    _section(report.describe_tree(model, LEVELS_SHOWN, show_missing=False))
+    _section(report.describe_tree(model, LEVELS_SHOWN, training.with_gaps))
     if score != "none" and table.num_rows < scoring.FEWEST_ROWS:
         _section(f"No score: it takes at least {scoring.FEWEST_ROWS} rows")
     elif score != "none":
         scored = scoring.score(model, table, training.target, score, tree.random_state or 0)
         _section(report.describe_score(scored, training))
+    if tree == TreeFlags() and model.get_n_leaves() > READABLE_LEAVES:
+        print(
+            "This tree is fully grown. --prune or --max-depth gives a smaller one, which often scores better."
+        )
     print("Not saved: --out MODEL saves the model" if out is None else f"Saved to {printable(str(out))}")
 
 

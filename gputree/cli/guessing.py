@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gputree.cli import cells
 from gputree.cli.cells import Cells
-from gputree.cli.converting import AMOUNT, ANY_DATE, NUMBER_STYLES
+from gputree.cli.converting import AMOUNT, ANY_DATE, NUMBER_STYLES, WITH_UNIT
 from gputree.cli.dialect import Dialect
 from gputree.columns.column import Kind
 
@@ -22,14 +22,13 @@ HANDFUL = 5
 FEWEST_IDENTIFIERS = 10
 MANY_VALUES = 20
 ANY_NUMBER = "|".join([*(cells.number_pattern(*style) for style in NUMBER_STYLES), AMOUNT])
-WITH_UNIT = r"[-+]?\d[\d.,]* [\pL°][\pL/²³]{0,7}"
 
 
 def guess_kind(text: Cells, dialect: Dialect) -> Kind:
     """The kind that the column was meant to have. Converting it then finds any cell that strays."""
     present = text.drop_null()
     probe = present.slice(0, PROBE_ROWS)
-    if _all(cells.number_mask(probe, dialect)) and _casts_to_numbers(present):
+    if _all(cells.number_mask(probe, dialect)) and cells.plain_numbers(present) is not None:
         return "category" if _all_codes(present) else "number"
     counts = pc.value_counts(present)
     distinct, weights = counts.field("values"), counts.field("counts")
@@ -48,14 +47,6 @@ def guess_kind(text: Cells, dialect: Dialect) -> Kind:
 
 def _all(mask: Cells) -> bool:
     return bool(pc.all(mask).as_py())
-
-
-def _casts_to_numbers(text: Cells) -> bool:
-    try:
-        text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _all_codes(text: Cells) -> bool:

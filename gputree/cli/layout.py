@@ -82,6 +82,7 @@ def explain_uneven_rows(path: Path, dialect: Dialect) -> str | None:
     first_line, first_cells = next(rows, (0, []))
     if not first_cells:
         return "has no rows" + (f" after --skip-rows {dialect.skip_rows}" if dialect.skip_rows else "")
+    place = None
     for place, (line, cells) in enumerate(rows):
         if len(cells) == len(first_cells):
             continue
@@ -102,7 +103,7 @@ def explain_uneven_rows(path: Path, dialect: Dialect) -> str | None:
             f"row {line} ({quoted(sep.join(cells))}) has {counted(len(cells), 'cell')} "
             f"where row {first_line} has {len(first_cells)}; {advice}"
         )
-    return None
+    return "has one line and no rows below it" if place is None else None
 
 
 def absent_columns(sheet: Sheet, absent: Sequence[str], purpose: str) -> CommandError:

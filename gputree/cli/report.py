@@ -1,5 +1,6 @@
 """What fit and show print."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ MOST_CLASSES_LISTED = 8
 MOST_IMPORTANCES = 10
 WIDEST_CELL = 40
 BAR_WIDTH = 30
+# A set of categories that would fill several lines, and its first few members.
+LONG_SET = re.compile(r"( in \{(?=.{80,}\}).{1,60}), .*\}")
 KIND_NAMES = {"datetime": "date", None: "left out"}
 
 
@@ -84,15 +87,23 @@ def describe_importances(model: Any) -> str:
     return f"Importances\n{aligned(rows)}"
 
 
-def tree_text(model: Any, levels: int | None, show_missing: bool = True) -> str:
+def tree_text(model: Any, levels: int | None) -> str:
     """The first levels of questions, or with None all of them."""
-    depth = None if levels is None else levels - 1
-    return gputree.export_text(model, max_depth=depth, show_missing=show_missing)
+    return gputree.export_text(model, max_depth=None if levels is None else levels - 1)
 
 
-def describe_tree(model: Any, levels: int | None, show_missing: bool) -> str:
+def describe_tree(model: Any, levels: int | None, with_gaps: Sequence[str] | None = None) -> str:
+    """Given the columns that have missing values, the way these go is told for those columns only."""
+    lines = tree_text(model, levels).splitlines()
+    if levels is not None:
+        lines = [LONG_SET.sub(r"\1, ...}", line) for line in lines]
+    if with_gaps is not None:
+        starts = [f"|--- {printable(name)} " for name in with_gaps]
+        lines = [
+            line if any(s in line for s in starts) else line.removesuffix(" or missing") for line in lines
+        ]
     whole = levels is None or model.get_depth() <= levels
-    return f"{'The tree' if whole else 'Top of the tree'}\n{tree_text(model, levels, show_missing).rstrip()}"
+    return "\n".join(["The tree" if whole else "Top of the tree", *lines])
 
 
 def describe_score(score: Score, training: Training) -> str:

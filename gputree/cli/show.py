@@ -33,6 +33,6 @@ def show(
         f"fitted on {counted(record.tree.n_node_samples[0], 'row')}\n{report.aligned(facts)}",
         f"Columns\n{report.aligned(report.column_rows(features))}",
         report.describe_importances(model),
-        report.describe_tree(model, None if whole else max_depth, show_missing=True),
+        report.describe_tree(model, None if whole else max_depth),
         sep="\n\n",
     )

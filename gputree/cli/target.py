@@ -20,6 +20,7 @@ from gputree.export.wording import counted
 
 Task = Literal["classification", "regression"]
 MOST_NUMBERED_CLASSES = 20
+MOST_LIKELY_CLASSES = 100
 # Integers that are written back just as they were read.
 PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
@@ -57,7 +58,10 @@ def read_target(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Ta
         if distinct <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) // 2)):
             reason = f"{found}; --task regression treats them as amounts" if distinct > 2 else ""
             return Target(name, "classification", _labels(sheet, name, column), reason)
-        return Target(name, "regression", numbers, f"{found}; --task classification treats them as labels")
+        if distinct <= MOST_LIKELY_CLASSES:
+            return Target(
+                name, "regression", numbers, f"{found}; --task classification treats them as labels"
+            )
     return Target(name, "regression", numbers, "")
 
 

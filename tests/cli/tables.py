@@ -31,7 +31,7 @@ def write(content=CLEAN, name="t.csv"):
     return name
 
 
-def write_columns(name="t.csv", **columns):
+def write_columns(name="t.csv", /, **columns):
     if name.endswith(".parquet"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table(columns), name)

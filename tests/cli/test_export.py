@@ -25,6 +25,12 @@ def test_show_gives_the_columns_and_the_tree(fitted):
     assert "truncated branch of 2 leaves" in fitted.ok("show m --max-depth 1").out
 
 
+def test_a_long_set_of_categories_is_cut_short_unless_all_is_asked_for(command):
+    command.fit(write_columns(city=[f"city{k:02}" for k in range(40)] * 3, y=[0, 1] * 60))
+    assert "city12, ...}" in command.ok("show m").out
+    assert "city36, city38}" in command.ok("show m --all").out
+
+
 def test_a_deep_tree_is_shown_whole_on_request(command):
     command.fit(write_columns(x=range(30), y=[0, 1] * 15))
     assert "truncated" in command.ok("show m").out
@@ -60,8 +66,8 @@ def test_onnx_runs(command):
         ("dot", b"digraph"),
         ("png", b"\x89PNG"),
         ("pdf", b"%PDF"),
-        ("svg", b"size &lt;= 12.5"),
-        ("svg --importances", b"mportance"),
+        ("svg", b"13.125"),
+        ("svg --importances", b"decrease in impurity"),
     ],
 )
 def test_formats(fitted, flags, mark):

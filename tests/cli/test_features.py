@@ -70,16 +70,21 @@ def test_grouped_digits_need_their_flag(command, style, advice, flags):
     assert gputree.load("m").tree_.threshold[0] == 11000
 
 
+def test_a_typeset_minus_sign_is_read(command):
+    command.fit(write_columns(x=["\u22123.5", "\u22121.5", "2"], y=["a", "b", "b"]))
+    assert gputree.load("m").tree_.threshold[0] == -2.5
+
+
 def test_a_point_is_not_read_under_decimal_commas(command):
     write_columns(x=with_cell([f"{k},5" for k in range(20)], 3, "1.234"), y=halves())
     assert "row 5 holds '1.234'" in command.error("fit t.csv --target y --decimal ,")
 
 
-@pytest.mark.parametrize("style", ["${}.50", "{}%", "{} kg"])
+@pytest.mark.parametrize("style", ["${}.50", "{}%", "{} kg", "{}ms", "{}.50-", "({})", "~{}"])
 def test_amounts_do_not_become_categories(command, style):
     write_columns(x=[style.format(k) for k in range(30)] * 3, y=halves(90))
     message = command.error("fit t.csv --target y")
-    assert f"should hold numbers, but row 2 holds {style.format(0)!r}; remove the" in message
+    assert f"should hold numbers, but row 2 holds {style.format(0)!r}; write it as a plain number" in message
 
 
 def test_kinds_in_a_text_file(command):
@@ -103,12 +108,19 @@ def test_kinds_in_a_text_file(command):
     assert saved_columns()["postcode"].kind == "number"
 
 
-def test_dates_in_another_order_need_their_format(command):
-    write_columns(day=[day.strftime("%d/%m/%Y") for day in DAYS], y=halves())
-    assert "row 2 holds '01/01/2024'; say how dates are written" in command.error("fit t.csv --target y")
-    assert "row 8 holds '13/01/2024'" in command.error("fit t.csv --target y --date-format %m/%d/%Y")
-    command.fit("t.csv --date-format %d/%m/%Y")
+@pytest.mark.parametrize("style", ["%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"])
+def test_other_dates_need_their_format_and_the_message_gives_it(command, style):
+    write_columns(day=[day.strftime(style) for day in DAYS], y=halves())
+    assert f"such as --date-format {shlex.quote(style)} (" in command.error("fit t.csv --target y")
+    command.fit("t.csv --date-format", style)
     assert "day <= 2024-01-20" in saved_text()
+
+
+def test_the_order_of_day_and_month_is_never_guessed(command):
+    write_columns(day=["01/02/2024", "03/02/2024"], y=halves(2))
+    assert "--date-format %d/%m/%Y or --date-format %m/%d/%Y" in command.error("fit t.csv --target y")
+    write_columns(day=["01/02/2024", "13/02/2024"], y=halves(2))
+    assert "row 3 holds '13/02/2024'" in command.error("fit t.csv --target y --date-format %m/%d/%Y")
 
 
 @pytest.mark.parametrize("cell", ["2024-02-30", "soon", "2024-01-05T00:00:00Z"])

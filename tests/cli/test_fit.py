@@ -63,8 +63,14 @@ def test_the_saved_model_is_the_estimator_fitted_on_all_rows(command, backend):
     assert saved_text() == gputree.export_text(expected, feature_names=["a", "b"])
     assert re.search(rf"Fitted 200 rows on the {backend} backend in \d+\.\d\d s", out)
     assert re.search(rf"\n  a +{expected.feature_importances_[0]:.3f}", out)
-    assert saved_text().splitlines()[0] in out
+    assert saved_text().splitlines()[0].removesuffix(" or missing") in out
     assert out.endswith("Saved to m\n")
+
+
+def test_the_report_tells_the_way_of_missing_values_only_where_there_are_some(command):
+    out = command.fit(write_columns(a=[0, 0, 0, 1, 1, 1], b=[1, "", 5, 1, 5, 5], y=list("ppqrrr"))).out
+    assert ("|--- a <= 0.5\n" in out, "|--- a > 0.5\n" in out) == (True, True)
+    assert "|--- b <= 3 or missing\n" in out
 
 
 def test_flags_reach_the_estimator(command):

@@ -71,7 +71,7 @@ REFUSED = {
 def clean_tree(command):
     command.fit(write(name="clean.csv"))
     tree = saved_text()
-    assert "size <= 12.5" in tree
+    assert "size <= 13.125" in tree
     assert "colour" in tree
     return tree
 
