@@ -38,7 +38,10 @@ def to_sklearn(record: Record) -> Any:
         )
     _warn_of_fine_thresholds(record.tree, names)
     model = _fit_stump(record)
-    model.tree_.__setstate__(_state(record.tree, model.tree_.__getstate__()))
+    # As unpickling does. The state must go into a new tree: one that has nodes does not make room for more.
+    tree_type, arguments, stump = model.tree_.__reduce__()
+    model.tree_ = tree_type(*arguments)
+    model.tree_.__setstate__(_state(record.tree, stump))
     model.set_params(max_depth=None, criterion=record.criterion)
     shared = model.get_params().keys() & record.parameters.keys()
     model.set_params(**{name: record.parameters[name] for name in shared})

@@ -158,7 +158,7 @@ class _Tests:
             elif kind == "datetime":
                 # SQLite's date functions round to milliseconds, so the fraction is read apart.
                 seconds = f"strftime('%s', substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789'))"
-                name = f"{seconds} * 1000000 + round(CAST('0' || substr({name}, 20) AS REAL) * 1000000)"
+                name = f"{seconds} * 1000000 + round(CAST('0' || substr({name}, 20) AS REAL) * 1e9) / 1e3"
             else:
                 warnings.warn(f"SQLite has no durations: {name} must hold microseconds.", stacklevel=6)
         return f"CAST({name} AS DOUBLE PRECISION)"
@@ -170,7 +170,11 @@ def _timestamp(microseconds: float) -> str:
         moment = EPOCH + timedelta(microseconds=math.floor(microseconds))
     except OverflowError:
         raise ValueError("SQL cannot hold a split on a date outside the years 1 to 9999.") from None
-    return f"'{moment.isoformat(' ', 'microseconds')[:26]}{math.floor(microseconds % 1 * 1000):03d}'"
+    # The last nanosecond that the tree, which holds microseconds in float64, still sends left.
+    nanoseconds = np.count_nonzero(
+        float(math.floor(microseconds)) + np.arange(1, 1000) / 1000 <= microseconds
+    )
+    return f"'{moment.isoformat(' ', 'microseconds')[:26]}{nanoseconds:03d}'"
 
 
 def _quote(text: str, mark: str) -> str:

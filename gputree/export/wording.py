@@ -12,7 +12,8 @@ from gputree.columns.column import Column
 from gputree.record import Record
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECONDS = {"d": 86_400_000_000, "h": 3_600_000_000, "min": 60_000_000}
+SECOND = 10**9
+NANOSECONDS = {"d": 86_400 * SECOND, "h": 3_600 * SECOND, "min": 60 * SECOND}
 
 
 def column_names(record: Record) -> list[str]:
@@ -60,27 +61,29 @@ def category(value: Any) -> str:
 
 
 def quantity(value: float, column: Column) -> str:
-    """A number, date or duration, exactly. Dates and durations are cut to whole microseconds."""
-    if math.isfinite(value) and column.kind == "datetime":
-        return _date(math.floor(value), column.time_zone)
-    if math.isfinite(value) and column.kind == "duration":
-        return _duration(math.floor(value))
-    return exact_number(value)
+    """A number exactly, or a date or duration to the nanosecond at or below it."""
+    if not math.isfinite(value) or column.kind not in ("datetime", "duration"):
+        return exact_number(value)
+    # Rounding first keeps 0.007 microseconds, which float64 holds a little short, at 7 nanoseconds.
+    nanoseconds = math.floor(value) * 1000 + math.floor(round(value % 1 * 1000, 2))
+    return _date(nanoseconds, column.time_zone) if column.kind == "datetime" else _duration(nanoseconds)
 
 
-def _date(microseconds: int, zone: str | None) -> str:
+def _decimals(nanoseconds: int) -> str:
+    return f".{nanoseconds % SECOND:09d}".rstrip(".0")
+
+
+def _date(nanoseconds: int, zone: str | None) -> str:
+    seconds = nanoseconds // SECOND
     try:
-        moment = (EPOCH + timedelta(microseconds=microseconds)).astimezone(_zone(zone))
+        text = (EPOCH + timedelta(seconds=seconds)).astimezone(_zone(zone)).isoformat(" ")
+        clock, offset = text[:19], text[19:]
     except OverflowError:
         # Python's dates end at the years 1 and 9999; NumPy's in seconds reach far beyond.
-        seconds, fraction = divmod(microseconds, 10**6)
         if abs(seconds) >= 2**63:
-            return f"{microseconds} microseconds from 1970"
-        text = str(np.datetime64(seconds, "s")).replace("T", " ") + f".{fraction:06d}".rstrip(".0")
-        return text if zone is None else text + "+00:00"
-    text = moment.isoformat(" ", "microseconds")
-    clock, offset = text[:26].rstrip("0").removesuffix(".").removesuffix(":00"), text[26:]
-    return clock if zone is None else clock + offset
+            return f"{seconds} seconds from 1970"
+        clock, offset = str(np.datetime64(seconds, "s")).replace("T", " "), "+00:00"
+    return (clock + _decimals(nanoseconds)).removesuffix(":00") + ("" if zone is None else offset)
 
 
 def _zone(name: str | None) -> tzinfo:
@@ -95,15 +98,15 @@ def _zone(name: str | None) -> tzinfo:
         return UTC
 
 
-def _duration(microseconds: int) -> str:
-    rest, parts = abs(microseconds), []
-    for unit, size in MICROSECONDS.items():
+def _duration(nanoseconds: int) -> str:
+    rest, parts = abs(nanoseconds), []
+    for unit, size in NANOSECONDS.items():
         whole, rest = divmod(rest, size)
         if whole:
             parts.append(f"{whole}{unit}")
     if rest or not parts:
-        parts.append(f"{rest // 10**6}" + f".{rest % 10**6:06d}".rstrip(".0") + "s")
+        parts.append(f"{rest // SECOND}{_decimals(rest)}s")
     text = " ".join(parts)
-    if microseconds >= 0:
+    if nanoseconds >= 0:
         return text
     return f"-({text})" if len(parts) > 1 else f"-{text}"
