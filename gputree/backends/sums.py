@@ -37,6 +37,10 @@ class Layout:
     def of(cls, settings: Settings, weighted: bool, whole: bool) -> "Layout":
         return cls(settings.criterion, settings.n_classes, weighted, whole)
 
+    def subtracts(self, settings: Settings) -> bool:
+        """Other sums change their fixed point, and random codes their meaning, from parent to child."""
+        return self.counting and settings.splitter != "random"
+
     @cached_property
     def regression(self) -> bool:
         return self.criterion in ("squared_error", "poisson")
@@ -97,6 +101,7 @@ class Units(NamedTuple):
     shift: Array  # int32
     reach: Array
     centre: Array  # [nodes, outputs]; no columns for classes
+    top: Array  # as centre, in fixed point: the greatest target, from which Poisson deviance is measured
     mean: Array  # as centre, in fixed point; known once the node is summed
 
     def take(self, nodes: Array) -> "Units":

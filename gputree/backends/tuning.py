@@ -39,3 +39,8 @@ def forced(**sizes: int) -> Iterator[None]:
 
 def tuned(default: Tuning) -> Tuning:
     return replace(default, **(_forced.get() or {}))
+
+
+def stretches(length: int, step: int) -> list[slice]:
+    step = max(1, step)
+    return [slice(first, min(first + step, length)) for first in range(0, length, step)]

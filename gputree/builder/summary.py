@@ -7,7 +7,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.interface import Rows
 from gputree.backends.keys import values_of
-from gputree.backends.logarithm import LN2, log
+from gputree.backends.logarithm import LN2, divergence, log
 from gputree.backends.sums import FINE, SUM_BITS, Layout, Units
 
 
@@ -68,7 +68,7 @@ def _choose_units(rows: Rows, count: Array) -> tuple[Units, Array]:
     """Also gives each output's one value, where a node has only one, else NaN."""
     layout = rows.layout
     zeros, no_columns = np.zeros(len(count), np.int32), np.empty((len(count), 0))
-    units = Units(zeros, zeros, np.ones(len(count)), no_columns, no_columns)
+    units = Units(zeros, zeros, np.ones(len(count)), no_columns, no_columns, no_columns)
     if layout.whole and not layout.regression:
         return units, no_columns
     extremes = rows.extremes()
@@ -81,7 +81,8 @@ def _choose_units(rows: Rows, count: Array) -> tuple[Units, Array]:
     # The bits that weights leave over go to the target.
     bits = SUM_BITS - _bits(extremes.weight) if layout.whole else zeros
     shift = bits - np.frexp((high - centre).max(axis=1))[1]
-    units = Units(units.weight_shift, shift, np.ldexp(1.0, bits), centre, np.zeros_like(centre))
+    top = np.maximum(np.ldexp(high - centre, shift[:, None]), 1.0)
+    units = Units(units.weight_shift, shift, np.ldexp(1.0, bits), centre, top, np.zeros_like(centre))
     return units, np.where(low == high, low, np.nan)
 
 
@@ -106,7 +107,7 @@ def _describe_targets(layout: Layout, units: Units, moments: Array, constant: Ar
     mean, spread = averages[:, : layout.n_outputs], averages[:, layout.n_outputs :]
     reach, shift = units.reach[:, None], units.shift[:, None]
     if layout.deviance:
-        impurity = np.ldexp(-spread - mean * log(mean / reach), -shift)
+        impurity = np.ldexp(spread - divergence(mean, units.top, mean - units.top), -shift)
     else:
         impurity = np.ldexp(spread * reach - mean * mean, -2 * shift)
     varies = np.isnan(constant)

@@ -16,9 +16,9 @@ from gputree.backends.numpy.refine import pad_rows, plan_batches, sort_bins, sor
 from gputree.backends.numpy.rows import NumpyRows
 from gputree.backends.numpy.search import HistogramSearch, spans_of
 from gputree.backends.numpy.segments import Segments
-from gputree.backends.numpy.workers import Workers, start_workers, stretches
+from gputree.backends.numpy.workers import Workers, start_workers
 from gputree.backends.sums import MAX_WHOLE_WEIGHT, Layout, Units
-from gputree.backends.tuning import Tuning, tuned
+from gputree.backends.tuning import Tuning, stretches, tuned
 from gputree.problem import Data, Settings
 
 TUNING = Tuning(

@@ -9,7 +9,8 @@ from gputree.arrays import Array
 from gputree.backends.bins import MISSING_CODE, N_CODES, Bins, Extents
 from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW, MISSING_KEY, keys_of
 from gputree.backends.numpy.matrix import Matrix
-from gputree.backends.numpy.workers import Workers, stretches
+from gputree.backends.numpy.workers import Workers
+from gputree.backends.tuning import stretches
 
 _WIDTHS = np.array([4, 32, N_CODES])
 # Bins of one panel: with a few classes, its histogram stays in the second-level cache.

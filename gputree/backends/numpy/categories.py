@@ -9,7 +9,7 @@ from gputree.backends.numpy.bin import Panel
 from gputree.backends.numpy.contest import Contest
 from gputree.backends.numpy.criteria import Sums, rough_score
 from gputree.backends.numpy.edges import accumulate, read_bins
-from gputree.backends.numpy.workers import stretches
+from gputree.backends.tuning import stretches
 
 
 def scan_categories(

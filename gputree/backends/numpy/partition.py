@@ -25,8 +25,8 @@ def partition(
     dtype = np.result_type(X.array.dtype, np.float32)
     with np.errstate(over="ignore"):
         cuts = values_of(splits.cut).astype(dtype)
-    # Only a random cut can lie between two values of the input's type.
-    cuts = np.where(keys_of(cuts) > splits.cut, np.nextafter(cuts, -np.inf), cuts)
+        # Only a random cut can lie between two values of the input's type.
+        cuts = np.where(keys_of(cuts) > splits.cut, np.nextafter(cuts, -np.inf), cuts)
 
     def part(block: Block) -> tuple[Array, ...]:
         rows = segments.rows(block)

@@ -13,10 +13,10 @@ from gputree.backends.numpy.contest import Contest
 from gputree.backends.numpy.edges import OpenBins, scan_edges
 from gputree.backends.numpy.scan import Scan
 from gputree.backends.numpy.spans import Spans, SpanSums
-from gputree.backends.numpy.workers import Workers, stretches
+from gputree.backends.numpy.workers import Workers
 from gputree.backends.subtraction import Batch, CachePlan
 from gputree.backends.sums import Layout, Units
-from gputree.backends.tuning import Tuning
+from gputree.backends.tuning import Tuning, stretches
 from gputree.problem import Settings
 
 
@@ -42,11 +42,9 @@ class HistogramSearch:
         layout = source.layout
         self._n_bins = sum(len(panel.features) * panel.width for panel in source.panels)
         self._node_bytes = self._n_bins * layout.n_slots * (4 if layout.counting else 8)
-        # Other sums change their fixed point, and random codes their meaning, from parent to child.
-        subtracts = layout.counting and settings.splitter != "random"
         # Below this, keeping a histogram costs more than building its child.
         min_rows = min(2 * self._n_bins * layout.n_slots // settings.n_features, 4 * tuning.small_node_rows)
-        self._plan = CachePlan(subtracts * tuning.cache_bytes // self._node_bytes, min_rows)
+        self._plan = CachePlan(layout.subtracts(settings) * tuning.cache_bytes // self._node_bytes, min_rows)
         self._parents: dict[int, Array] = {}
         self._kept: dict[int, Array] = {}
 

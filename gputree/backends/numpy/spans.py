@@ -22,9 +22,9 @@ class Spans(NamedTuple):
 
     @property
     def shift(self) -> Array:
-        """A key's sub-bin is ``(key - low) >> shift``, which stays below N_CODES - 1."""
+        """A key's sub-bin is ``(key - low) >> shift``, which stays below N_CODES - 2."""
         width = (self.high - self.low).view(np.uint64)
-        return np.frexp((width // np.uint64(N_CODES - 1)).astype(np.float64))[1].astype(np.uint64)
+        return np.frexp((width // np.uint64(N_CODES - 2)).astype(np.float64))[1].astype(np.uint64)
 
 
 class SpanSums(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.logarithm import log
+from gputree.backends.logarithm import divergence
 from gputree.backends.sums import FINE, Layout, Units
 from gputree.problem import Data
 
@@ -55,8 +55,11 @@ class Statistics:
         for output, first in enumerate(layout.first_mass.tolist()):
             if layout.regression:
                 scaled = self._scaled(output)
-                fraction = scaled / self._units.reach.take(self._nodes)
-                spread = scaled * (-log(fraction) if layout.deviance else fraction)
+                if layout.deviance:
+                    top = self._units.top[:, output].take(self._nodes)
+                    spread = divergence(scaled, top, scaled - top)
+                else:
+                    spread = scaled * (scaled / self._units.reach.take(self._nodes))
                 yield output, self._words(scaled, self._positive(output))
                 yield layout.n_masses + output, self._words(spread, None)
             else:

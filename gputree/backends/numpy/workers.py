@@ -35,8 +35,3 @@ def start_workers(threads: int) -> Iterator[Workers]:
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
-
-
-def stretches(length: int, step: int) -> list[slice]:
-    step = max(1, step)
-    return [slice(first, min(first + step, length)) for first in range(0, length, step)]

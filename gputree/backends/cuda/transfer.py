@@ -1,0 +1,71 @@
+"""Moving arrays to and from the device, in the forms that the kernels take."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gputree.arrays import AnyArray, Array
+from gputree.backends.cuda.launch import struct_dtype
+
+# In the order of Matrix::key in kernels/keys.cuh.
+TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
+_ALIGNMENT = 16
+
+
+def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
+    """Host arrays go in chunks, so that no second copy of one is ever made on the host."""
+    if isinstance(array, cupy.ndarray):
+        return array
+    if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
+        return to_device(array.T, chunk_cells).T
+    copy = cupy.empty(array.shape, array.dtype)
+    step = max(1, chunk_cells // max(1, array[:1].size))
+    for first in range(0, len(array), step):
+        copy[first : first + step].set(np.ascontiguousarray(array[first : first + step]))
+    return copy
+
+
+def matrix(X: AnyArray) -> dict[str, Any]:
+    dtype = np.dtype(np.uint8) if X.dtype == np.bool_ else X.dtype
+    return {"data": X, "row_stride": X.strides[0], "column_stride": X.strides[1], "type": TYPES.index(dtype)}
+
+
+def upload(**arrays: Array | None) -> dict[str, AnyArray]:
+    """Small arrays in one transfer. Each comes back flat, structs as bytes, and None or empty as None."""
+    places, size = {}, 0
+    for name, array in arrays.items():
+        if array is not None and array.size:
+            places[name] = array, slice(size, size + array.nbytes)
+            size += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+    uploaded = dict.fromkeys(arrays)
+    if size:
+        packed = np.empty(size, np.uint8)
+        for array, place in places.values():
+            packed[place] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        buffer = cupy.empty(size, np.uint8)
+        buffer.set(packed)
+        for name, (array, place) in places.items():
+            uploaded[name] = buffer[place] if array.dtype.names else buffer[place].view(array.dtype)
+    return uploaded
+
+
+def empty_structs(name: str, count: int) -> AnyArray:
+    return cupy.empty(int(count) * struct_dtype(name).itemsize, np.uint8)
+
+
+def download_structs(name: str, structs: AnyArray, count: int | None = None) -> Array:
+    dtype = struct_dtype(name)
+    return (structs if count is None else structs[: count * dtype.itemsize]).get().view(dtype)
+
+
+def host_structs(name: str, count: int, **fields: Any) -> Array:
+    """Fields that are not given are zero."""
+    structs = np.zeros(count, struct_dtype(name))
+    for field, value in fields.items():
+        structs[field] = value
+    return structs
+
+
+def int32(array: Array) -> Array:
+    return array.astype(np.int32, copy=False)

@@ -1,0 +1,69 @@
+// A warp sorts a short list of rows or categories in shared memory, and scores the cut after each.
+#pragma once
+#include "candidates.cuh"
+#include "criteria.cuh"
+#include "sort.cuh"
+
+constexpr int MAX_SORTED = 256;
+
+struct SortedList {
+    i64 key[MAX_SORTED];
+    int item[MAX_SORTED];
+    // Of the cut after each item. Entry i belongs to lane i % WARP, so these need no barrier.
+    double score[MAX_SORTED];
+    Sum left_weight[MAX_SORTED];
+    int left_count[MAX_SORTED];
+
+    __device__ void sort(int length) {
+        auto order_pair = [this](int i, int j) {
+            i64 first = key[i], second = key[j];
+            int first_item = item[i], second_item = item[j];
+            if (first < second || (first == second && first_item < second_item)) return;
+            key[i] = second, key[j] = first;
+            item[i] = second_item, item[j] = first_item;
+        };
+        sort_network(length, lane(), WARP, order_pair, [] { __syncwarp(); });
+    }
+
+    // Calls use(i, sum) with `carry` plus the amounts of the items up to i.
+    template <class T, class Amount, class Use>
+    __device__ void scan(int length, T carry, Amount amount, Use use) const {
+        for (int i = lane(); i - lane() < length; i += WARP) {
+            T sum = running_sum(i < length ? (T)amount(item[i]) : (T)0, carry);
+            if (i < length) use(i, sum);
+        }
+    }
+
+    // Fills `score` and `left_count` for the first `length` items. `items` gives each one's count, weight
+    // and masses, `start` gives those of what lies left of them all, and `may_cut(i)` says where a cut can fall.
+    template <class Items, class Start, class MayCut>
+    __device__ void score_cuts(int length, const Scorer& scorer, const Items& items, const Start& start, MayCut may_cut) {
+        if (Items::ARE_ROWS) {
+            for (int i = lane(); i < length; i += WARP) left_count[i] = start.count + i + 1;
+        } else {
+            scan(length, start.count, [&](int item) { return items.count(item); }, [&](int i, int sum) { left_count[i] = sum; });
+        }
+        if (scorer.layout.is_weighted()) {
+            scan(length, start.weight, [&](int item) { return items.weight(item); }, [&](int i, Sum sum) { left_weight[i] = sum; });
+        } else {
+            for (int i = lane(); i < length; i += WARP) left_weight[i] = left_count[i];
+        }
+        for (int i = lane(); i < length; i += WARP)
+            score[i] = may_cut(i) && scorer.allows(left_count[i], left_weight[i]) ? 0.0 : minus_infinity();
+        for (int slot = 0; slot < scorer.layout.n_masses; ++slot) {
+            if (scorer.skips(slot)) continue;
+            scan(length, start.mass(slot), [&](int item) { return items.mass(item, slot); }, [&](int i, Sum sum) {
+                if (score[i] > minus_infinity()) score[i] += scorer.term(slot, sum, left_weight[i]);
+            });
+        }
+        for (int i = lane(); i < length; i += WARP)
+            if (score[i] > minus_infinity()) score[i] = scorer.finish(score[i], left_weight[i]);
+    }
+};
+
+struct NothingBefore {
+    int count;
+    Sum weight;
+
+    __device__ Sum mass(int) const { return 0; }
+};
