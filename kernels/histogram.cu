@@ -35,7 +35,7 @@ __device__ inline void add_tile(Tile tile, int node, int first, int end, const C
 }
 
 // A block takes one tile and `group` features, a power of two up to 32. `sums` is [owners, features, slots, N_CODES].
-extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, 1 + COUNTING)
 histogram(Tiles tiles, const int* nodes, Codes codes, Statistics statistics, int group, bool in_shared, Sum* sums) {
     extern __shared__ u32 block_words[];
     constexpr int WORDS = sizeof(Sum) / sizeof(u32);

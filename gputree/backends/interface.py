@@ -21,7 +21,7 @@ class Frontier(NamedTuple):
     """The nodes of a level that may be split, in rising order, and the rules that bind each."""
 
     nodes: Array
-    count: Array
+    n_rows: Array
     masses: Array  # float64[nodes, masses], in fixed point
     weight: Array  # in fixed point, as are the next three
     min_leaf_weight: Array

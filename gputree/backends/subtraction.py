@@ -40,7 +40,7 @@ class CachePlan:
 
     def plan(self, frontier: Frontier, wanted: Array, batch_size: int) -> list[Batch]:
         """Batches that cover the frontier's places ``wanted``. Only a level's first search is cached."""
-        nodes, count = frontier.nodes[wanted], frontier.count[wanted]
+        nodes, count = frontier.nodes[wanted], frontier.n_rows[wanted]
         kept = np.full(len(wanted), -1)
         if self._first_search:
             self._first_search = False

@@ -22,7 +22,7 @@ _EPSILON = np.finfo(np.float64).eps
 class Level(NamedTuple):
     """What nodes inherit from above. Growth starts from any such list of roots."""
 
-    count: Array
+    n_rows: Array
     path: Array
     depth: Array
     lower: Array  # monotonic bounds on the value
@@ -48,17 +48,17 @@ def grow(
     """
     draft = Draft(settings)
     best_first = None if settings.max_leaf_nodes is None else BestFirst(settings.max_leaf_nodes)
-    parents = np.full(len(level.count), -1)  # places in the level before
+    parents = np.full(len(level.n_rows), -1)  # places in the level before
     directions = None  # the monotonic constraints of the splits that made this level
     while True:
-        on_level(level.count)
-        summary = summarise(backend.rows, level.count)
+        on_level(level.n_rows)
+        summary = summarise(backend.rows, level.n_rows)
         if total_weight is None:
             total_weight = float(summary.weight.sum())
         if settings.monotonic is not None:
             level = _bound_values(level, summary, directions)
         parents_start = draft.level_start
-        draft.add_level(summary.value, summary.impurity, level.count, summary.weight)
+        draft.add_level(summary.value, summary.impurity, level.n_rows, summary.weight)
 
         frontier = _frontier(settings, level, summary, parents, total_weight)
         if not len(frontier.nodes):
@@ -80,7 +80,7 @@ def grow(
         nodes, splits = frontier.nodes[taken], splits.take(taken)
         parted = backend.rows.partition(nodes, splits)
         backend.search.next_level()
-        draft.add_splits(nodes, splits, parted, level.count[nodes])
+        draft.add_splits(nodes, splits, parted, level.n_rows[nodes])
         level, parents = _children(level, nodes, parted), nodes.repeat(2)
         if settings.monotonic is not None:
             directions = settings.monotonic[splits.feature]
@@ -94,7 +94,7 @@ def _frontier(
 ) -> Frontier:
     min_weight = settings.min_weight_fraction_leaf * total_weight
     may_split = ~summary.pure & (
-        level.count >= max(settings.min_samples_split, 2 * settings.min_samples_leaf)
+        level.n_rows >= max(settings.min_samples_split, 2 * settings.min_samples_leaf)
     )
     if settings.max_depth is not None:
         may_split &= level.depth < settings.max_depth
@@ -108,7 +108,7 @@ def _frontier(
             lower, upper = np.ldexp(np.stack([lower, upper]) - units.centre[nodes, 0], units.shift[nodes])
     return Frontier(
         nodes=nodes,
-        count=level.count[nodes],
+        n_rows=level.n_rows[nodes],
         masses=summary.masses.take(nodes, axis=0),
         weight=summary.fixed_weight[nodes],
         min_leaf_weight=np.ldexp(min_weight, units.weight_shift[nodes])
@@ -118,13 +118,13 @@ def _frontier(
         upper=upper,
         path=level.path[nodes],
         parent=parents[nodes],
-        sibling_count=level.count.take(nodes ^ 1, mode="clip"),
+        sibling_count=level.n_rows.take(nodes ^ 1, mode="clip"),
         eligible=None,
     )
 
 
 def _children(level: Level, nodes: Array, parted: Parted) -> Level:
-    count = np.column_stack([parted.n_left, level.count[nodes] - parted.n_left]).ravel()
+    count = np.column_stack([parted.n_left, level.n_rows[nodes] - parted.n_left]).ravel()
     twice = nodes.repeat(2)
     paths = ties.child_paths(level.path[nodes])
     return Level(count, paths, level.depth[twice] + 1, level.lower[twice], level.upper[twice])

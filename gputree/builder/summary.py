@@ -31,7 +31,7 @@ def summarise(rows: Rows, count: Array) -> Summary:
     if layout.regression:
         fixed_weight, weight = coarse[:, -1], fine[:, -1]
         value, impurity = _describe_targets(layout, units, fine, constant)
-        pure = ~np.isnan(constant).any(axis=1)
+        pure = ~np.isnan(_add_columns(constant))
         units = units._replace(mean=masses / fixed_weight[:, None])
     else:
         fixed_weight = _add_columns(coarse[:, : layout.n_classes[0]])

@@ -25,7 +25,7 @@ class Contest:
         bounded = settings.monotonic is not None
         struct: dict[str, Any] = upload(
             node=int32(frontier.nodes),
-            count=int32(frontier.count),
+            count=int32(frontier.n_rows),
             masses=frontier.masses,
             weight=frontier.weight,
             path=frontier.path,

@@ -27,17 +27,17 @@ def launch_threads(name: str, n_items: int, /, **arguments: Any) -> None:
 
 
 class Segments(NamedTuple):
-    """Node i holds the rows ``order[start[i]:][:count[i]]``. Only the order is on the device."""
+    """Node i holds the rows ``order[start[i]:][:n_rows[i]]``. Only the order is on the device."""
 
     order: AnyArray
     start: Array
-    count: Array
+    n_rows: Array
 
     def tiles(
         self, owners: Array | slice, tile_rows: int = WARP_TILE_ROWS, **companions: Array | None
     ) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         """The Tiles struct for some nodes, and other arrays that travel in the same transfer."""
-        count = self.count[owners]
+        count = self.n_rows[owners]
         first_tile = np.zeros(len(count) + 1, np.int64)
         np.cumsum(divide_up(count, tile_rows), out=first_tile[1:])
         arrays = upload(

@@ -59,7 +59,7 @@ def sum_rows(
     group = fitting[0] if fitting else 1 if in_shared else _GROUP_SIZES[0]
     n_groups = divide_up(rows.n_features, group)
     wanted_tiles = divide_up(limits().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, n_groups)
-    tile_rows = max(divide_up(int(rows.segments.count[nodes].sum()), wanted_tiles), _MIN_TILE_ROWS)
+    tile_rows = max(divide_up(int(rows.segments.n_rows[nodes].sum()), wanted_tiles), _MIN_TILE_ROWS)
     tiles, arrays = rows.segments.tiles(nodes, tile_rows, nodes=int32(nodes))
     launch(
         "histogram",

@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 
 from gputree.arrays import Array
+from gputree.backends import to_host
 from gputree.backends.bins import Bins, Extents
 from gputree.backends.cuda.bin import encode
 from gputree.backends.cuda.grid import Segments, launch_warps
@@ -49,7 +50,7 @@ class CudaRows:
 
     @cached_property
     def extents(self) -> Extents:
-        return Extents(*(ends.get() for ends in self.device_extents))
+        return Extents(*(to_host(ends) for ends in self.device_extents))
 
     def statistics(self, units: Units | None) -> dict[str, Any]:
         """The Statistics struct. Only regression and fractional weights have a fixed point to upload."""
@@ -61,7 +62,7 @@ class CudaRows:
         launch_warps(name, tiles["n_tiles"], counting=self.layout.counting, tiles=tiles, **arguments)
 
     def extremes(self) -> Extremes:
-        layout, n_nodes = self.layout, len(self.segments.count)
+        layout, n_nodes = self.layout, len(self.segments.n_rows)
         shape = n_nodes, layout.n_outputs * layout.regression
         # One buffer, so that one transfer brings all three back.
         size = shape[0] * shape[1]
@@ -78,7 +79,7 @@ class CudaRows:
 
     def moments(self, units: Units) -> Array:
         layout = self.layout
-        sums = cupy.zeros((len(self.segments.count), layout.n_words, layout.n_moments), np.int64)
+        sums = cupy.zeros((len(self.segments.n_rows), layout.n_words, layout.n_moments), np.int64)
         tiles, _ = self.segments.tiles(_EVERY_NODE)
         self._launch_tiles(
             "moments", tiles, statistics=self.statistics(units), n_moments=layout.n_moments, sums=sums
@@ -122,6 +123,6 @@ class CudaRows:
         )
         found = download_structs("Parted", parted)
         n_left, start = found["n_left"].astype(np.intp), self.segments.start[nodes]
-        count = np.column_stack([n_left, self.segments.count[nodes] - n_left]).ravel()
+        count = np.column_stack([n_left, self.segments.n_rows[nodes] - n_left]).ravel()
         self.segments = Segments(order, np.column_stack([start, start + n_left]).ravel(), count)
         return Parted(n_left, found["n_missing"], found["below"].copy(), found["above"].copy())

@@ -46,7 +46,7 @@ class CudaSearch:
 
     def find_splits(self, frontier: Frontier, units: Units) -> Splits:
         contest = Contest(self._rows, self._settings, frontier, units)
-        small = frontier.count <= self._tuning.small_node_rows
+        small = frontier.n_rows <= self._tuning.small_node_rows
         batch_size = max(1, self._tuning.histogram_bytes // self._node_bytes)
         for batch in self._plan.plan(frontier, np.flatnonzero(~small), batch_size):
             self._search_histograms(contest, batch)

@@ -58,14 +58,14 @@ class NumpySearch(HistogramSearch):
 
     def find_splits(self, frontier: Frontier, units: Units) -> Splits:
         contest = Contest(self._settings, self._rows.layout, frontier, units)
-        small = frontier.count <= self._small_rows
+        small = frontier.n_rows <= self._small_rows
         self._search(contest, np.flatnonzero(~small))
         if small.any():
             self._sort_nodes(contest, np.flatnonzero(small))
         return contest.winners()
 
     def _sort_nodes(self, contest: Contest, places: Array) -> None:
-        rows, count = self._rows, contest.frontier.count[places]
+        rows, count = self._rows, contest.frontier.n_rows[places]
         sources: list[tuple[Array, int | None]] = []
         for number, panel in enumerate(rows.panels):
             if panel.categorical:
@@ -87,9 +87,9 @@ class NumpySearch(HistogramSearch):
         self._workers.map(lambda task: sort_nodes(contest, rows, *task), tasks)
 
     def _settle_small(self, contest: Contest, bins: OpenBins) -> OpenBins:
-        is_small = bins.count <= self._tuning.sorted_span_rows
+        is_small = bins.n_rows <= self._tuning.sorted_span_rows
         small = bins.take(is_small)
-        filled = np.cumsum(small.count) // max(1, self._tuning.refine_rows)
+        filled = np.cumsum(small.n_rows) // max(1, self._tuning.refine_rows)
         if len(filled):
             for part in np.split(np.arange(len(filled)), np.flatnonzero(np.diff(filled)) + 1):
                 self._sort_bins(contest, small.take(part))
@@ -97,13 +97,13 @@ class NumpySearch(HistogramSearch):
 
     def _sort_bins(self, contest: Contest, bins: OpenBins) -> None:
         members = self._rows.collect(spans_of(contest, bins))
-        start = np.cumsum(bins.count) - bins.count
+        start = np.cumsum(bins.n_rows) - bins.n_rows
 
         def sort(batch: Array) -> None:
             sort_bins(
-                contest, self._rows, bins.take(batch), pad_rows(members, start[batch], bins.count[batch])
+                contest, self._rows, bins.take(batch), pad_rows(members, start[batch], bins.n_rows[batch])
             )
 
         self._workers.map(
-            sort, plan_batches(bins.count, contest.n_present[bins.place], 1, self._tuning.block_cells // 4)
+            sort, plan_batches(bins.n_rows, contest.n_present[bins.place], 1, self._tuning.block_cells // 4)
         )

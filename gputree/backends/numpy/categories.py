@@ -17,10 +17,10 @@ def scan_categories(
 ) -> None:
     slots, total = contest.present(places)
     bins, _ = read_bins(contest.layout, histogram, entries, slots)
-    filled = (bins.count > 0).reshape(-1, panel.width)
+    filled = (bins.n_rows > 0).reshape(-1, panel.width)
     n_groups = np.count_nonzero(filled, axis=1)
     cells, first = np.flatnonzero(filled), np.cumsum(n_groups) - n_groups
-    bins = Sums(bins.masses.reshape(len(slots), -1), bins.weight.ravel(), bins.count.ravel())
+    bins = Sums(bins.masses.reshape(len(slots), -1), bins.weight.ravel(), bins.n_rows.ravel())
     # Lines of like size go together, padded with empty groups.
     few = n_groups <= MAX_ENUMERATED_GROUPS
     sizes = np.where(few, n_groups, 2 ** np.frexp(n_groups - 1.0)[1])
@@ -58,7 +58,7 @@ class _Lines:
         subsets = np.arange(1, 2 ** (size - 1))
         members = (subsets[:, None] >> np.arange(size) & 1).astype(bool)
         left = Sums(*((field @ members.T.astype(field.dtype)).astype(np.float64) for field in groups))
-        lines, chosen = self._contenders(left, np.ones(left.count.shape, bool))
+        lines, chosen = self._contenders(left, np.ones(left.n_rows.shape, bool))
         self._enter(lines, left.at(lines, chosen), subsets[chosen], members[chosen])
 
     def try_orders(self, groups: Sums, slots: Array) -> None:
@@ -83,7 +83,7 @@ class _Lines:
         total, codes, real = self._total.take(lines), self._codes[lines], self._real[lines]
         is_missing = real & (codes == MISSING_CODE)
         missing_left = np.where(
-            is_missing.any(axis=1), (is_missing & members).any(axis=1), 2 * left.count > total.count
+            is_missing.any(axis=1), (is_missing & members).any(axis=1), 2 * left.n_rows > total.n_rows
         )
         # Categories that the node lacks go as missing values do.
         left_set = missing_left[:, None].repeat(N_CODES, axis=1)

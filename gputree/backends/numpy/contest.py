@@ -24,7 +24,7 @@ class Contest:
         absent = np.zeros(frontier.masses.shape, bool) if layout.regression else frontier.masses == 0
         self.n_present = layout.n_masses - np.count_nonzero(absent, axis=1)
         self._slots = np.argsort(absent, axis=1, kind="stable") if absent.any() else None
-        self._count = frontier.count.astype(np.float64)
+        self._count = frontier.n_rows.astype(np.float64)
         self._needs_weight = bool(frontier.min_leaf_weight.any())
         self._score = np.full(n_nodes, -np.inf)
         self._priority = np.zeros(n_nodes, np.uint64)
@@ -53,9 +53,9 @@ class Contest:
         """Narrows ``valid`` to the candidates that the settings allow. All arguments broadcast."""
         settings, frontier = self.settings, self.frontier
         least = settings.min_samples_leaf
-        valid = valid & (left.count <= total.count - least)
+        valid = valid & (left.n_rows <= total.n_rows - least)
         if least > 1:
-            valid &= left.count >= least
+            valid &= left.n_rows >= least
         if frontier.eligible is not None:
             valid &= frontier.eligible[places, features]
         if self._needs_weight:

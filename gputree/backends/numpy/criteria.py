@@ -1,6 +1,6 @@
 """The score of a split and the bound inside a bin, from integer sums. See kernels/criteria.cuh."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,20 +15,20 @@ class Sums(NamedTuple):
 
     masses: Array
     weight: Array
-    count: Array
+    n_rows: Array
 
     def plus(self, other: "Sums") -> "Sums":
         weight = self.weight + other.weight
-        counted = self.count is self.weight and other.count is other.weight
-        return Sums(self.masses + other.masses, weight, weight if counted else self.count + other.count)
+        counted = self.n_rows is self.weight and other.n_rows is other.weight
+        return Sums(self.masses + other.masses, weight, weight if counted else self.n_rows + other.n_rows)
 
     def take(self, chosen: Array) -> "Sums":
         return Sums(*(field.take(chosen, axis=-1) for field in self))
 
-    def at(self, *index: object) -> "Sums":
+    def at(self, *index: Any) -> "Sums":
         """Indexes the axes that all three share."""
         weight = self.weight[index]
-        count = weight if self.count is self.weight else self.count[index]
+        count = weight if self.n_rows is self.weight else self.n_rows[index]
         return Sums(self.masses[(slice(None), *index)], weight, count)
 
 

@@ -16,7 +16,7 @@ class OpenBins(NamedTuple):
     code: Array
     low: Array
     high: Array
-    count: Array
+    n_rows: Array
     bound: Array
     # [bins, masses + 2]: present masses in their node's order, weight and rows.
     before: Array
@@ -67,23 +67,23 @@ def scan_edges(
     left = accumulate(bins)
     missing: Sums | None
     if parents is None:
-        missing = bins.at(Ellipsis, slice(-1, None)) if bins.count[..., -1].any() else None
+        missing = bins.at(Ellipsis, slice(-1, None)) if bins.n_rows[..., -1].any() else None
     else:
         before, missing = parents.surroundings(scan)
         left = left.plus(before)
-    filled = bins.count > 0
+    filled = bins.n_rows > 0
     filled[..., -1] = False
 
     sweeps = [(scan.sweep(left), filled)]
     scan.enter_cuts(*sweeps[0], high, None)
     if missing is not None:
-        sweeps.append((scan.sweep(left.plus(missing)), filled & (missing.count > 0)))
-        scan.enter_cuts(*sweeps[1], high, missing.count)
+        sweeps.append((scan.sweep(left.plus(missing)), filled & (missing.n_rows > 0)))
+        scan.enter_cuts(*sweeps[1], high, missing.n_rows)
 
     divisible = low < high
     if not divisible.any():
         return None
-    divisible = divisible & (bins.count > 1)
+    divisible = divisible & (bins.n_rows > 1)
     if contest.frontier.eligible is not None:
         divisible &= contest.frontier.eligible[scan.places[:, None], scan.features][:, :, None]
     index, bound = scan.open_bins(sweeps[0][0], bins, excess, divisible & filled)
@@ -114,7 +114,7 @@ def scan_edges(
         code=index[2] if parents is None else parents.code[index[0]],
         low=at_index(low),
         high=at_index(high),
-        count=bins.count[index].astype(np.intp),
+        n_rows=bins.n_rows[index].astype(np.intp),
         bound=bound,
         before=pack(left) - pack(bins),
         missing=pack(missing),
@@ -130,5 +130,5 @@ def running_sums(integers: Array) -> Array:
 def accumulate(bins: Sums) -> Sums:
     weight = running_sums(bins.weight)
     return Sums(
-        running_sums(bins.masses), weight, weight if bins.count is bins.weight else running_sums(bins.count)
+        running_sums(bins.masses), weight, weight if bins.n_rows is bins.weight else running_sums(bins.n_rows)
     )

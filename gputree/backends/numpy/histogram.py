@@ -47,6 +47,6 @@ def sum_cells(
 def _index(cells: Array, row_offsets: Array, n_features: int, size: int) -> Array:
     if len(row_offsets) == 1:
         return cells + row_offsets if row_offsets[0] else cells
-    index = row_offsets.astype(np.uint16 if size <= 2**16 else np.intp).repeat(n_features)
+    index: Array = row_offsets.astype(np.uint16 if size <= 2**16 else np.intp).repeat(n_features)
     index += cells
     return index

@@ -34,11 +34,11 @@ def partition(
         values = X.cells(rows, block.spread(features)).astype(dtype, copy=False)
         left = values <= block.spread(cuts[block.owners])
         if categorical[features].any():
-            owners = np.arange(block.owners.start, block.owners.stop).repeat(block.count)
+            owners = np.arange(block.owners.start, block.owners.stop).repeat(block.n_rows)
             chosen = np.flatnonzero(categorical[splits.feature[owners]])
             codes = np.fmin(values[chosen], MISSING_CODE).astype(np.uint8)
             left[chosen] = splits.left_set[owners[chosen], codes >> 3] >> (codes & 7) & 1
-        n_missing = np.zeros_like(block.count)
+        n_missing = np.zeros_like(block.n_rows)
         if has_missing[features].any():
             missing = np.isnan(values)
             left |= missing & block.spread(splits.missing_left[block.owners])
@@ -46,7 +46,7 @@ def partition(
         lefts, rights = np.flatnonzero(left), np.flatnonzero(~left)
         n_left = _count_by_owner(lefts, block)
         below = reduce_runs(np.fmax, values.take(lefts), n_left, np.nan)
-        above = reduce_runs(np.fmin, values.take(rights), block.count - n_left, np.nan)
+        above = reduce_runs(np.fmin, values.take(rights), block.n_rows - n_left, np.nan)
         rows = rows.astype(segments.order.dtype)
         return rows.take(lefts), rows.take(rights), n_left, n_missing, below, above
 
@@ -61,7 +61,7 @@ def partition(
         above[block.owners] = np.fmin(above[block.owners], block_above)
 
     order = np.concatenate([segments.order[:0], *(p[0] for p in parts), *(p[1] for p in parts)])
-    count = np.stack([n_left, segments.count[nodes] - n_left])
+    count = np.stack([n_left, segments.n_rows[nodes] - n_left])
     start = np.cumsum(count).reshape(count.shape) - count
     below_keys = np.where(np.isnan(below), EMPTY_HIGH, keys_of(below))
     above_keys = np.where(np.isnan(above), EMPTY_LOW, keys_of(above))
@@ -71,6 +71,6 @@ def partition(
 
 
 def _count_by_owner(places: Array, block: Block) -> Array:
-    ends = places.searchsorted(np.cumsum(block.count))
+    ends = places.searchsorted(np.cumsum(block.n_rows))
     ends[1:] -= ends[:-1].copy()
     return ends

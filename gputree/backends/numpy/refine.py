@@ -48,7 +48,7 @@ def sort_nodes(
     contest: Contest, rows: NumpyRows, places: Array, features: Array, panel_number: int | None
 ) -> None:
     """Sorts raw values, or the codes of a panel if one is named."""
-    nodes, count = contest.frontier.nodes[places], contest.frontier.count[places]
+    nodes, count = contest.frontier.nodes[places], contest.frontier.n_rows[places]
     members = pad_rows(rows.segments.order, rows.segments.start[nodes], count)
     may_be_missing = bool(rows.extents.has_missing[features].any())
     if panel_number is None:
@@ -77,7 +77,7 @@ def sort_nodes(
             total = total._replace(masses=total.masses[scan.stored])
             missing = Sums(*(whole - part for whole, part in zip(total, present, strict=True)))
             valid &= has_missing & (keys < MISSING_KEY)
-            scan.enter_cuts(scan.sweep(left.plus(missing)), valid, cuts, missing.count)
+            scan.enter_cuts(scan.sweep(left.plus(missing)), valid, cuts, missing.n_rows)
 
 
 def sort_bins(contest: Contest, rows: NumpyRows, bins: OpenBins, members: Array) -> None:
@@ -86,12 +86,12 @@ def sort_bins(contest: Contest, rows: NumpyRows, bins: OpenBins, members: Array)
     values = rows.X.cells(members, bins.feature[:, None])
     statistics = rows.statistics(members, contest.units, contest.frontier.nodes[bins.place, None])
     keys = keys_of(values[:, None], may_be_missing=False)
-    keys, left = _sort(scan, keys, bins.count, statistics, _has_room(values))
+    keys, left = _sort(scan, keys, bins.n_rows, statistics, _has_room(values))
     before, missing = bins.surroundings(scan)
     left, valid = left.plus(before), _steps(keys) & (keys < MISSING_KEY)
     scan.enter_cuts(scan.sweep(left), valid, keys, None)
     if missing is not None:
-        scan.enter_cuts(scan.sweep(left.plus(missing)), valid & (missing.count > 0), keys, missing.count)
+        scan.enter_cuts(scan.sweep(left.plus(missing)), valid & (missing.n_rows > 0), keys, missing.n_rows)
 
 
 def _has_room(values: Array) -> bool:

@@ -77,31 +77,31 @@ class NumpyRows:
 
     def extremes(self) -> Extremes:
         layout, data = self.layout, self._data
-        nodes = np.arange(len(self.segments.count))
+        nodes = np.arange(len(self.segments.n_rows))
         low = np.full((len(nodes), layout.n_outputs * layout.regression), np.inf)
         high = -low
-        weight = np.zeros(len(nodes)) if layout.weighted else self.segments.count.astype(np.float64)
+        weight = np.zeros(len(nodes)) if layout.weighted else self.segments.n_rows.astype(np.float64)
 
         def measure(block: Block, rows: Array) -> None:
             if layout.regression:
                 targets = data.targets.take(rows, axis=0)
-                self._merge(np.minimum, low, block, reduce_runs(np.minimum, targets, block.count, np.inf))
-                self._merge(np.maximum, high, block, reduce_runs(np.maximum, targets, block.count, -np.inf))
+                self._merge(np.minimum, low, block, reduce_runs(np.minimum, targets, block.n_rows, np.inf))
+                self._merge(np.maximum, high, block, reduce_runs(np.maximum, targets, block.n_rows, -np.inf))
             if data.weights is not None:
                 operation = np.add if layout.whole else np.maximum
                 weights = data.weights.take(rows)
-                self._merge(operation, weight, block, reduce_runs(operation, weights, block.count, 0.0))
+                self._merge(operation, weight, block, reduce_runs(operation, weights, block.n_rows, 0.0))
 
         self._each_block(measure, nodes, self._block_rows)
         return Extremes(keys_of(low), keys_of(high), weight)
 
     def moments(self, units: Units) -> Array:
         layout = self.layout
-        nodes = np.arange(len(self.segments.count))
+        nodes = np.arange(len(self.segments.n_rows))
         moments = np.zeros((len(nodes), layout.n_words, layout.n_moments), np.int64)
 
         def add(block: Block, rows: Array) -> None:
-            n_owners = len(block.count)
+            n_owners = len(block.n_rows)
             owners = block.spread(np.arange(n_owners))
             sums = np.zeros((n_owners, layout.n_words, layout.n_moments))
             for moment, words in self.statistics(rows, units, owners + block.owners.start).moments():
@@ -110,9 +110,9 @@ class NumpyRows:
                         cells = owners * layout.n_moments + moment
                         sums[:, word] += np.bincount(cells, amount, sums[:, 0].size).reshape(n_owners, -1)
                     elif amount is None:
-                        sums[:, word, moment] = block.count
+                        sums[:, word, moment] = block.n_rows
                     else:
-                        sums[:, word, moment] = reduce_runs(np.add, amount, block.count, 0.0)
+                        sums[:, word, moment] = reduce_runs(np.add, amount, block.n_rows, 0.0)
             self._merge(np.add, moments, block, sums)
 
         self._each_block(add, nodes, self._block_rows, self._block_cells // layout.n_moments)
@@ -126,13 +126,13 @@ class NumpyRows:
         def measure(block: Block, rows: Array) -> None:
             keys = keys_of(self.X.rows(rows, features))
             missing = keys == MISSING_KEY
-            self._merge(np.minimum, ranges.low, block, reduce_runs(np.minimum, keys, block.count, EMPTY_LOW))
+            self._merge(np.minimum, ranges.low, block, reduce_runs(np.minimum, keys, block.n_rows, EMPTY_LOW))
             if missing.any():
                 keys[missing] = EMPTY_HIGH
-                any_missing = reduce_runs(np.logical_or, missing, block.count, False)
+                any_missing = reduce_runs(np.logical_or, missing, block.n_rows, False)
                 self._merge(np.logical_or, ranges.has_missing, block, any_missing)
             self._merge(
-                np.maximum, ranges.high, block, reduce_runs(np.maximum, keys, block.count, EMPTY_HIGH)
+                np.maximum, ranges.high, block, reduce_runs(np.maximum, keys, block.n_rows, EMPTY_HIGH)
             )
 
         self._each_block(measure, nodes, self._block_cells // len(features))
@@ -157,10 +157,10 @@ class NumpyRows:
         size = int(np.prod(shape))
 
         def add(block: Block, rows: Array) -> None:
-            owners = block.spread(np.arange(len(block.count)))
+            owners = block.spread(np.arange(len(block.n_rows)))
             statistics = self.statistics(rows, units, nodes[block.owners].take(owners))
             block_codes = codes.take(rows, axis=0)
-            sums = sum_cells(block_codes, panel.width, owners, len(block.count), layout.n_slots, statistics)
+            sums = sum_cells(block_codes, panel.width, owners, len(block.n_rows), layout.n_slots, statistics)
             self._merge(np.add, histogram, block, sums)
 
         # A block has at least as many cells as the histogram that it must clear and merge.

@@ -62,7 +62,7 @@ class Scan:
         )
         if self._paired:
             masses = np.concatenate([weight - masses, masses])
-        return Sums(masses, weight, weight if sums.count is sums.weight else _pick(sums.count, index))
+        return Sums(masses, weight, weight if sums.n_rows is sums.weight else _pick(sums.n_rows, index))
 
     def enter_cuts(self, sweep: Sweep, valid: Array, cuts: Array, missing_count: Array | None) -> None:
         """Enters the valid cuts that could win. ``missing_count`` is given when missing values go left."""
@@ -75,7 +75,8 @@ class Scan:
         estimate *= valid
         by_owner = estimate.reshape(len(estimate), -1)
         if contest.layout.deviance:
-            index = (np.arange(len(estimate)), *np.divmod(by_owner.argmax(axis=1), estimate.shape[2]))
+            columns, positions = np.divmod(by_owner.argmax(axis=1), estimate.shape[2])
+            index: Index = np.arange(len(estimate)), columns, positions
             known = np.where(valid[index], rough_score(True, self.pick(left, index), self.total), -np.inf)
         else:
             known = by_owner.max(axis=1)
@@ -92,9 +93,9 @@ class Scan:
             picked, total, places = picked.take(close), total.take(close), places[close]
         # Among equal scores the fewest present rows on the left win, then missing on the right.
         rank = (
-            2 * picked.count
+            2 * picked.n_rows
             if missing_count is None
-            else 2 * (picked.count - _pick(missing_count, index)) + 1
+            else 2 * (picked.n_rows - _pick(missing_count, index)) + 1
         )
         features = _pick(self.features[:, :, None], index)
         contest.enter(places, features, picked, total, rank.astype(np.int64), _pick(cuts, index))
@@ -129,7 +130,7 @@ class Scan:
             contest.layout.deviance, before, inside, total, excess, contest.reach[self.places[owners]]
         )
         least = contest.settings.min_samples_leaf
-        still = (bound >= floor[owners]) & (through.count > least) & (total.count - before.count > least)
+        still = (bound >= floor[owners]) & (through.n_rows > least) & (total.n_rows - before.n_rows > least)
         return (owners[still], index[1][still], index[2][still]), bound[still]
 
 

@@ -12,27 +12,27 @@ class Block(NamedTuple):
 
     owners: slice
     start: Array  # of each owner's piece, in the order
-    count: Array
+    n_rows: Array
 
     @property
     def offsets(self) -> Array:
-        return np.cumsum(self.count) - self.count
+        return np.cumsum(self.n_rows) - self.n_rows
 
     def spread(self, values: Array) -> Array:
         """One value an owner of this block, as one a row."""
-        return values if len(self.count) == 1 else values.repeat(self.count, axis=0)
+        return values if len(self.n_rows) == 1 else values.repeat(self.n_rows, axis=0)
 
 
 class Segments(NamedTuple):
-    """Node i holds the rows ``order[start[i]:][:count[i]]``. In a shard it may hold none."""
+    """Node i holds the rows ``order[start[i]:][:n_rows[i]]``. In a shard it may hold none."""
 
     order: Array
     start: Array
-    count: Array
+    n_rows: Array
 
     def blocks(self, nodes: Array, max_rows: int, max_owners: int | None = None) -> list[Block]:
         """Owner i is ``nodes[i]``. Nodes may repeat."""
-        start, count = self.start[nodes], self.count[nodes]
+        start, count = self.start[nodes], self.n_rows[nodes]
         ends = np.cumsum(count)
         begins = ends - count
         total = int(count.sum())
@@ -50,9 +50,9 @@ class Segments(NamedTuple):
         return blocks
 
     def rows(self, block: Block) -> Array:
-        if len(block.count) == 1:
-            return self.order[block.start[0] :][: block.count[0]].astype(np.intp)
-        places = (block.start - block.offsets).repeat(block.count)
+        if len(block.n_rows) == 1:
+            return self.order[block.start[0] :][: block.n_rows[0]].astype(np.intp)
+        places = (block.start - block.offsets).repeat(block.n_rows)
         places += np.arange(len(places))
         return self.order.take(places).astype(np.intp)
 

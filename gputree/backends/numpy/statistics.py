@@ -19,7 +19,7 @@ class Statistics:
         self.targets = data.targets.take(rows, axis=0)
         # Integers held as float64, or None for ones. The true weight is the same before rounding.
         self.weight = self._true_weight = None if data.weights is None else data.weights.take(rows)
-        if not layout.whole:
+        if self.weight is not None and not layout.whole:
             self._true_weight = np.ldexp(self.weight, units.weight_shift.take(nodes))
             self.weight = np.maximum(np.rint(self._true_weight), 1.0)
 
