@@ -19,6 +19,8 @@ from gputree.export.wording import counted
 
 # The longest row that can be read.
 BLOCK_BYTES = 16 * 2**20
+# Whole row groups. In pyarrow's smaller batches 1M x 28 took five times as long to read, and then a copy.
+BATCH_ROWS = 2**20
 
 
 def read_sheet(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> Sheet:
@@ -67,7 +69,7 @@ def _read_parquet(path: Path) -> pa.Table:
     names = [str(file) for file in files]
     for field in pyarrow.dataset.dataset(names, **partitioning).schema:
         schema = schema if field.name in schema.names else schema.append(field)
-    return pyarrow.dataset.dataset(names, schema=schema, **partitioning).to_table()
+    return pyarrow.dataset.dataset(names, schema=schema, **partitioning).to_table(batch_size=BATCH_ROWS)
 
 
 def _parquet_schema(file: Path) -> pa.Schema:

@@ -16,11 +16,11 @@ from gputree.export.wording import statistic
 Method = Literal["auto", "cv", "holdout", "sample", "none"]
 FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS
-MOST_CROSS_VALIDATED_ROWS = 50_000
-# A fit on one row in 25 keeps the score to a few percent of the main fit's time.
-SAMPLE_DIVISOR = 25
-FEWEST_SAMPLED_ROWS = 40_000
-MOST_TESTED_ROWS = 50_000
+MOST_CROSS_VALIDATED_ROWS = 100_000
+# A fit on one row in 50 keeps the score to a few percent of the main fit's time.
+SAMPLE_DIVISOR = 50
+FEWEST_SAMPLED_ROWS = 20_000
+MOST_TESTED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,18 @@ class Score:
 def make_splits(target: Target, method: Method, seed: int) -> tuple[str, list[tuple[Array, Array]]]:
     """What to call the method, and its pairs of rows to fit on and rows to test on."""
     rows = len(target.values)
-    order = np.random.default_rng(seed).permutation(rows)
+    rng = np.random.default_rng(seed)
     if method == "auto":
         method = "cv" if rows <= MOST_CROSS_VALIDATED_ROWS else "sample"
     if method == "sample":
         fitted = min(max(rows // SAMPLE_DIVISOR, FEWEST_SAMPLED_ROWS), rows - rows // FOLDS)
-        fit, test = np.sort(order[:fitted]), np.sort(order[fitted : fitted + MOST_TESTED_ROWS])
+        drawn = rng.choice(rows, min(rows, fitted + MOST_TESTED_ROWS), replace=False)
+        fit, test = np.sort(drawn[:fitted]), np.sort(drawn[fitted:])
         return (
-            f"on {len(test):,} held-out rows, from a tree fitted on a sample of {len(fit):,} "
-            "(--score cv or holdout fits on 80% of the rows)"
+            f"on {len(test):,} held-out rows, from a tree fitted on a sample of only {len(fit):,} "
+            "(--score holdout fits on 80%)"
         ), [(fit, test)]
+    order = rng.permutation(rows)
     if target.task == "classification":
         # Dealt out class by class, so that every fold has its share of a rare one.
         codes = pa.array(target.values).dictionary_encode().indices.to_numpy()

@@ -53,7 +53,7 @@ def read_target(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Ta
             )
         return Target(name, "classification", _labels(sheet, name, column), "")
     if task is None and (numbers == np.round(numbers)).all():
-        distinct = len(np.unique(numbers))
+        distinct = len(pc.unique(numbers))
         found = counted(distinct, "distinct whole number")
         if distinct <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) // 2)):
             reason = f"{found}; --task regression treats them as amounts" if distinct > 2 else ""

@@ -25,13 +25,13 @@ def test_folds_test_each_row_once_and_share_a_rare_class():
 
 
 @pytest.mark.parametrize(
-    ("rows", "fitted", "tested"), [(50_001, 40_000, 10_001), (2_000_000, 80_000, 50_000)]
+    ("rows", "fitted", "tested"), [(100_001, 20_000, 20_000), (2_000_000, 40_000, 20_000)]
 )
 def test_a_large_file_is_scored_by_one_small_fit_that_is_stated(rows, fitted, tested):
     description, [(fit, test)] = scoring.make_splits(target(np.zeros(rows)), "auto", seed=0)
     assert (len(fit), len(test), len(np.union1d(fit, test))) == (fitted, tested, fitted + tested)
     assert f"{tested:,} held-out rows" in description
-    assert f"a sample of {fitted:,}" in description
+    assert f"a sample of only {fitted:,}" in description
     # Files are often sorted, so both come from all over.
     assert [fit.mean(), test.mean()] == pytest.approx([rows / 2] * 2, rel=0.02)
 
