@@ -65,7 +65,7 @@ def _gpu_check(options, runner: Runner, report: dict, stem: Path) -> None:
         sys.exit(gpu_status().description)
     _note_size(options, report)
     copies = [Path(os.environ["OUT"], stem.name)] if os.environ.get("OUT") else []
-    for section, results in run_stages(runner, options.rows):
+    for section, results in run_stages(runner, options.rows, report["machine"]["emulated"]):
         report.setdefault(section, []).extend(results)
         report["measurements"] = runner.measurements()
         # After every stage, so that a run that is cut short leaves what it had.

@@ -1,5 +1,6 @@
 """All that needs a real GPU, in eight minutes. A stage that fails does not stop the others."""
 
+import math
 import os
 import shutil
 import signal
@@ -22,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SANITIZER_ROWS = 3000
 
 
-def run_stages(runner: Runner, rows: int) -> Iterator[tuple[str, list[dict]]]:
+def run_stages(runner: Runner, rows: int, emulated: bool) -> Iterator[tuple[str, list[dict]]]:
     """Yield each stage's section name and results. Time that a stage leaves goes to the next."""
     gpu_builders = [name for name, builder in BUILDERS.items() if builder.gpu]
     agreement_rows = rows // 11
@@ -36,7 +37,8 @@ def run_stages(runner: Runner, rows: int) -> Iterator[tuple[str, list[dict]]]:
         ("commands", 110, partial(_test, runner)),
         ("study", 30, partial(run_study, runner, [reference_problem(rows)], gpu_builders)),
     )
-    runner.deadline = time.monotonic()
+    # The budgets are sized for a real GPU.
+    runner.deadline = math.inf if emulated else time.monotonic()
     for section, seconds, run in stages:
         runner.deadline += seconds
         yield section, run()
@@ -65,7 +67,8 @@ def _sanitize(runner: Runner, tool: str, rows: int) -> list[dict]:
 
 
 def _test(runner: Runner) -> list[dict]:
-    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.optional_imports", "-m", "cuda and not slow"]
+    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.optional_imports"]
+    command += ["-m", "cuda and not slow", "-rfEs", "--tb=short"]
     return [{"name": "tests on the device", **attempt(partial(run_command, command, runner.deadline))}]
 
 
