@@ -12,7 +12,7 @@ from gputree.tree import LEAF
 
 LISTED_RARE_VALUES = 10
 # In pictures: a threshold of more characters than this is rounded, and a longer set or name is cut short.
-BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 60
+BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 32
 
 
 class Condition(NamedTuple):

@@ -22,8 +22,9 @@ class Layout(NamedTuple):
 def fit_layout(
     record: Record, box_width: Callable[[Branch, bool], float], width: float, levels: int, gap: float
 ) -> Layout:
-    """Open splits, those with the most weight first, while the tree fits. `box_width(branch, is_open)`."""
+    """Open splits, the most important first, while the tree fits. `box_width(branch, is_open)`."""
     layout = _place({0: ROOT}, {}, box_width, gap)
+    importances = record.tree.compute_node_importances()
     waiting = [(0.0, 0)]
     while waiting:
         _, node = heapq.heappop(waiting)
@@ -36,7 +37,7 @@ def fit_layout(
         if trial.width <= width or node == 0:
             layout = trial
             for side in sides:
-                heapq.heappush(waiting, (-record.tree.weighted_n_node_samples[side.node], side.node))
+                heapq.heappush(waiting, (-importances[side.node], side.node))
     return layout
 
 

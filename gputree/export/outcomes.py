@@ -1,5 +1,6 @@
 """What a node predicts, as values and in words."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,20 @@ def label_text(label: Any) -> str:
 def outcome_text(record: Record, node: int, decimals: int | None = None) -> str:
     """Such as "yes (96%)" or "21.5", for each output."""
     if record.classes is None:
-        return ", ".join(statistic(mean, decimals) for mean in record.tree.value[node, :, 0])
+        outputs = record.tree.value[:, :, 0].T
+        return ", ".join(statistic(means[node], decimals, _mean_digits(means)) for means in outputs)
     parts = []
     for labels, values in zip(record.classes, record.tree.value[node], strict=True):
         parts.append(f"{label_text(labels[values.argmax()])} ({percent(values.max())})")
     return ", ".join(parts)
+
+
+def _mean_digits(means: Array) -> int:
+    """Four, and more where the root's split moves the mean by little next to its size."""
+    step = abs(means[1] - means[2]) if len(means) > 1 else 0
+    if not 0 < step < abs(means[0]):
+        return 4
+    return min(max(4, 3 + int(math.log10(abs(means[0] / step)))), 16)
 
 
 def leaf_counts(tree: Tree) -> Array:

@@ -18,6 +18,7 @@ let markedFeature = -1;
 // Nodes are in level order, and a right child follows its left sibling.
 const isSplit = (node) => data.left[node] >= 0;
 const childrenOf = (node) => [data.left[node], data.left[node] + 1];
+const outcome = (node) => (data.position ? "mean " : "") + data.outcome[node];
 const leftOf = (node) => MARGIN + depths[node] * COLUMN;
 const counted = (n, one, many) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
@@ -106,7 +107,7 @@ function card(node, onPath) {
   const parts = output ? classShares(output, node).map(({ number, share }) => [share, output.colours[number], number])
     : [[data.position[node], "var(--accent)"]];
   const tint = parts[0]?.[1];
-  const summary = line(data.outcome[node], counted(data.rows[node], "row", "rows"));
+  const summary = line(outcome(node), counted(data.rows[node], "row", "rows"));
   const made = element("div", "card", title, element("div", "", bar(parts.sort((a, b) => a[2] - b[2])), summary));
   made.id = `node-${node}`;
   made.title = data.condition[node];
@@ -162,7 +163,7 @@ function describe(node) {
   const rows = `${counted(data.rows[node], "row", "rows")} (${percent(data.rows[node] / data.rows[0])})`;
   const below = data.leaves[node] > 1 ? ` · ${counted(data.leaves[node], "leaf", "leaves")}` : "";
   byId("heading").textContent = node === 0 ? "All rows" : `${below ? "Node" : "Leaf"} ${data.number[node]}`;
-  byId("outcome").textContent = data.outcome[node];
+  byId("outcome").textContent = outcome(node);
   byId("facts").textContent = `${rows}${below}\n${data.criterion} ${data.impurity[node]}`;
   byId("shares").replaceChildren(...data.outputs.flatMap((output, i) => [
     ...(data.outputs.length > 1 ? [element("div", "note", `Output ${i}`)] : []),

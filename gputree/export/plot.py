@@ -165,8 +165,10 @@ class _Cards:
     ) -> None:
         # The edge runs to its answer, which stands just above the child.
         x, y = end[0], end[1] - 1.5
-        points = [start, (start[0], y - 0.3), (x, start[1] + 0.3), (x, y)]
-        curve = self._path(points, [self._path.MOVETO, *[self._path.CURVE4] * 3])
+        # It drops below the tallest card of its level before it turns.
+        turn = end[1] - EDGE_HEIGHT
+        points = [start, (start[0], turn), (start[0], y - 0.3), (x, turn + 0.3), (x, y)]
+        curve = self._path(points, [self._path.MOVETO, self._path.LINETO, *[self._path.CURVE4] * 3])
         share = self._tree.n_node_samples[child.node] / self._tree.n_node_samples[0]
         ax.add_patch(
             self._patches.PathPatch(curve, fill=False, color=LINE, linewidth=em * (0.1 + 0.5 * share))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from gputree.arrays import Array
-from gputree.export.wording import column_names, exact_number
+from gputree.export.wording import column_names, counted, exact_number
 from gputree.record import Record
 from gputree.tree import LEAF, Tree
 
@@ -23,8 +23,8 @@ NODE_FIELDS = {
     "weighted_n_node_samples": "weighted_n_node_samples",
     "missing_go_to_left": "missing_go_to_left",
 }
-# Neighbouring values lie this many times closer than their average in one node of a hundred.
-CLOSENESS = 100
+# The midpoint of two float32 values has a bit more than they do, and one for each binade between them.
+MIDPOINT_BITS = 16
 
 
 def to_sklearn(record: Record) -> Any:
@@ -97,33 +97,33 @@ def _warn_of_fine_thresholds(tree: Tree, names: list[str]) -> None:
     found = []
     finite = np.isfinite(tree.threshold)
     for feature in np.unique(tree.feature[tree.feature >= 0]):
-        nodes = np.flatnonzero((tree.feature == feature) & finite)
-        cuts = tree.threshold[nodes].tolist()
-        spread = max(cuts, default=0) - min(cuts, default=0)
-        for cut, rows in zip(cuts, tree.n_node_samples[nodes].tolist(), strict=True):
-            if _is_too_fine(cut, (spread or abs(cut)) / rows):
-                found.append(f"{names[feature]} at {exact_number(cut)}")
-                break
+        cuts = np.unique(tree.threshold[(tree.feature == feature) & finite]).tolist()
+        cut = next(filter(_is_too_fine, cuts), None)
+        if cut is not None:
+            found.append(f"{names[feature]} at {exact_number(cut)}")
     if found:
+        listed = ", ".join(found[:3]) + (
+            f" and {counted(len(found) - 3, 'more column')}" if found[3:] else ""
+        )
         warnings.warn(
-            f"scikit-learn rounds its input to float32, which cannot hold the cuts of {', '.join(found)}. "
-            "Rows close to them may get other predictions.",
+            f"scikit-learn rounds its input to float32, which cannot hold the cuts of {listed}. "
+            "Rows on or next to such a cut may get other predictions.",
             stacklevel=4,
         )
 
 
-def _is_too_fine(cut: float, mean_gap: float) -> bool:
+def _is_too_fine(cut: float) -> bool:
     """Whether float32 may move a value across the cut. The tree keeps no values, so its digits must tell."""
     if cut == 0:
         return False
     step = 2.0 ** max(math.frexp(cut)[1] - 24, -149)
     if step > 1:
         return True
-    if (32 * cut / step).is_integer() and (step <= 2**-10 or (2 * cut / step).is_integer()):
+    if (cut / step * 2**MIDPOINT_BITS).is_integer():
         return False  # a midpoint of float32 values
     short = Decimal(f"{cut:.12g}").normalize()
     if abs(float(short) - cut) <= 2 * math.ulp(cut):
         # A midpoint of decimals: they lie at least a last digit away, or five if it ends in 5.
         _, digits, exponent = short.as_tuple()
         return 10.0 ** int(exponent) * (5 if digits[-1] == 5 else 1) <= step / 2
-    return mean_gap / CLOSENESS <= step
+    return True

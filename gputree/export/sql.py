@@ -23,6 +23,9 @@ from gputree.tree import LEAF, Tree
 DIALECTS = ("sqlite", "duckdb")
 # A CASE takes up to 6 of the 100 places on SQLite's parser stack; this leaves room for the query around it.
 MAX_NESTING = 8
+# SQLite checks each constant operand against all earlier ones: 1.4 s at 16,384 leaves.
+# Above this size a threshold is wrapped so as not to count as constant, which takes 0.1 s there.
+MAX_PLAIN_LEAVES = 10_000
 
 
 def export_sql(
@@ -95,6 +98,7 @@ class _Tests:
 
     def __init__(self, record: Record, dialect: str | None, table: str | None) -> None:
         self._record = record
+        self._wrap_bounds = dialect != "duckdb" and record.tree.n_leaves > MAX_PLAIN_LEAVES
         names = column_names(record)
         used = np.unique(record.tree.feature[record.tree.feature >= 0]).tolist()
         # Both engines ignore the case of ASCII letters in names, even in quoted ones.
@@ -125,6 +129,8 @@ class _Tests:
                 return "1 = 1" if missing else f"{present} IS NOT NULL"
             return f"{present} IS NULL" if missing else "1 = 0"
         bound = _timestamp(threshold) if self._is_local_date(feature) else literal(threshold)
+        if self._wrap_bounds:
+            bound = f"COALESCE({bound}, {value})"
         if side == 0:
             return f"({value} <= {bound} OR {present} IS NULL)" if missing else f"{value} <= {bound}"
         return f"({value} > {bound} OR {value} IS NULL)" if missing else f"{present} > {bound}"

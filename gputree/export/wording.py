@@ -26,7 +26,9 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """Cut from the middle: long names often differ only at their ends."""
+    tail = length // 3
+    return text if len(text) <= length else text[: length - tail - 1] + "…" + text[-tail:]
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -38,11 +40,11 @@ def exact_number(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
-def statistic(value: float, decimals: int | None = None) -> str:
-    """A mean, weight or impurity: four significant digits and all whole ones, unless told otherwise."""
+def statistic(value: float, decimals: int | None = None, digits: int = 4) -> str:
+    """A mean, weight or impurity: `digits` significant digits and all whole ones, unless given `decimals`."""
     if decimals is not None:
         return f"{value:.{decimals}f}"
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
 def percent(share: float) -> str:

@@ -1,0 +1,86 @@
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from gputree import export_graphviz
+from tests.export.models import EVERY_KIND, HOSTILE, classifier, fitted
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def render(source):
+    """The lines of text that Graphviz draws in each node and on each edge."""
+    if shutil.which("dot") is None:
+        pytest.skip("Graphviz is not installed")
+    drawn = subprocess.run(["dot", "-Tsvg"], input=source.encode(), capture_output=True, check=True)
+    groups = ElementTree.fromstring(drawn.stdout).iter(f"{SVG}g")
+    return {
+        group.findtext(f"{SVG}title"): [text.text.strip() for text in group.iter(f"{SVG}text")]
+        for group in groups
+        if group.get("class") in ("node", "edge")
+    }
+
+
+def test_nodes_and_edges():
+    assert render(export_graphviz(fitted("missing row")[0])) == {
+        "0": ["x ≤ 4.5", "4 rows · gini 0.5", "0: 50%", "1: 50%"],
+        "1": ["class 0", "2 rows · gini 0", "0: 100%"],
+        "2": ["class 1", "2 rows · gini 0", "1: 100%"],
+        "0->1": ["yes or missing"],
+        "0->2": ["no"],
+    }
+
+
+@pytest.mark.parametrize("name", EVERY_KIND)
+def test_every_kind_of_tree_is_drawn_to_the_depth_asked_for(name):
+    model, _ = fitted(name)
+    nodes = {key for key in render(export_graphviz(model, max_depth=2)) if key.isdigit()}
+    assert len(nodes) == (model.tree_.compute_node_depths() <= 4).sum()
+
+
+def test_depth_2999():
+    assert export_graphviz(fitted("deep")[0]).count(" -> ") == 5998
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_names_stay_text(text):
+    drawn = render(export_graphviz(classifier(pd.DataFrame({text: [0, 1]}), [text, "z"])))
+    shown = text.replace("\n", "\\n")
+    assert (drawn["0"][0], drawn["1"][0]) == (f"{shown} ≤ 0.5", shown)
+
+
+def test_a_long_name_does_not_cost_the_threshold():
+    drawn = render(export_graphviz(classifier(pd.DataFrame({"x" * 20_000: [0, 1]}), [0, 1])))
+    assert drawn["0"][0] == "x" * 21 + "…" + "x" * 10 + " ≤ 0.5"
+
+
+@pytest.mark.parametrize(
+    ("values", "question"),
+    [([0.1, 0.2], "x ≤ ~0.15"), ([0.001, 0.003], "x ≤ 0.002"), ([20250103, 20250104], "x ≤ 20250103.5")],
+)
+def test_a_long_threshold_is_rounded_and_marked(values, question):
+    assert f'"{question}\\n' in export_graphviz(classifier(pd.DataFrame({"x": values}), [0, 1]))
+
+
+def test_scikit_learns_arguments():
+    source = export_graphviz(
+        fitted("iris")[0],
+        out_file=None,
+        max_depth=0,
+        class_names=list("SEI"),
+        label="root",
+        filled=False,
+        leaves_parallel=True,
+        node_ids=True,
+        proportion=True,
+        rotate=True,
+        rounded=False,
+        special_characters=True,
+        precision=2,
+    )
+    drawn = render(source)
+    assert drawn["0"][1] == "100% of rows · gini 0.67"
+    assert drawn["2"] == ["E", "67% · 0.50", "E: 50%", "I: 50%", "+ 8 leaves folded", "#2"]

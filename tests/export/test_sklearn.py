@@ -1,0 +1,87 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+from tests.export.models import classifier, fitted, regressor
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def numeric_rows(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4)).round(4).astype(dtype)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, rng.integers(0, 3, (200, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("fit", [classifier, regressor])
+@pytest.mark.parametrize("outputs", [0, slice(None)])
+def test_agrees_with_predict(dtype, fit, outputs):
+    X, y = numeric_rows(dtype)
+    model = fit(X, y[:, outputs], max_depth=6)
+    theirs = pickle.loads(pickle.dumps(model.to_sklearn()))
+    assert type(theirs) is getattr(sklearn.tree, type(model).__name__)
+    np.testing.assert_array_equal(theirs.predict(X), model.predict(X), strict=True)
+    np.testing.assert_array_equal(theirs.apply(X), model.apply(X))
+    np.testing.assert_allclose(theirs.feature_importances_, model.feature_importances_)
+
+
+@pytest.mark.parametrize("name", ["iris", "missing row", "is missing", "one leaf", "deep"])
+def test_names_labels_and_probabilities(name):
+    model, table = fitted(name)
+    theirs = model.to_sklearn()
+    assert theirs.predict(table).tolist() == model.predict(table).tolist()
+    np.testing.assert_array_equal(theirs.predict_proba(table), model.predict_proba(table))
+    assert (theirs.feature_names_in_.tolist(), theirs.get_depth()) == (list(table), model.get_depth())
+
+
+def test_a_decimal_on_a_threshold_keeps_its_side():
+    x = np.arange(400)[:, None] / 10
+    model = regressor(x[::2], np.arange(200))
+    np.testing.assert_array_equal(model.to_sklearn().predict(x), model.predict(x))
+
+
+def test_parameters_carry_over_and_it_can_be_refitted():
+    X, y = load_breast_cancer(return_X_y=True)
+    theirs = classifier(X, y, criterion="entropy", max_depth=2, splitter="hist").to_sklearn()
+    assert (theirs.criterion, clone(theirs).fit(X, y).get_depth()) == ("entropy", 2)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[20250103, 20250104], [20250103, 20250105], [1 + 1e-10, 1 + 2e-10], [1e300, 2e300], [1e-60, 2e-60]],
+)
+def test_a_cut_that_float32_cannot_hold_is_warned_of(values):
+    with pytest.warns(UserWarning, match="float32, which cannot hold the cuts of day at"):
+        classifier(pd.DataFrame({"day": values}), [0, 1]).to_sklearn()
+
+
+def test_scaled_values_that_change_sides_are_warned_of():
+    X, y = load_diabetes(return_X_y=True)
+    model = regressor(X[::2], y[::2])
+    with pytest.warns(UserWarning, match="float32.* more columns"):
+        theirs = model.to_sklearn()
+    assert (theirs.predict(X) != model.predict(X)).any()
+
+
+def test_categories_and_dates_are_refused():
+    with pytest.raises(ValueError, match=r"numbers only.*\['colour', 'grade', 'signup'\]"):
+        fitted("mixed")[0].to_sklearn()
+
+
+def test_shap_values_add_up_to_our_predictions():
+    import shap
+
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    mean, label = regressor(X, y, max_depth=5), classifier(X, y > 140, max_depth=5)
+    for model, expected in [(mean, mean.predict(X)), (label, label.predict_proba(X))]:
+        explainer = shap.TreeExplainer(model.to_sklearn())
+        np.testing.assert_allclose(
+            explainer.shap_values(X).sum(axis=1) + explainer.expected_value, expected, atol=1e-9
+        )
