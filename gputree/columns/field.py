@@ -48,15 +48,11 @@ class Field:
         return self.values if self.absent is None else np.where(self.absent, np.nan, self.values)
 
     def merges_in_float64(self) -> bool:
-        if self.kind in ("datetime", "duration"):
-            if np.datetime_data(self.values.dtype)[0] not in ("us", *_SUBMICROSECOND_UNITS):
-                return False
-        elif not exceeds_exact_integers(self.values):
+        timed = self.values.dtype.kind in "mM"
+        if not timed and not exceeds_exact_integers(self.values):
             return self.merged
         present = self.present
-        exact = self.values[present]
-        if exact.dtype.kind in "mM":
-            exact = exact.view(np.int64)
+        exact = self.values[present].view(np.int64) if timed else self.values[present]
         return _count_distinct(exact) > _count_distinct(self.numbers()[present].astype(np.float64))
 
     @cached_property

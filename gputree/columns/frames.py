@@ -6,13 +6,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gputree.arrays import Array
 from gputree.columns.field import ColumnError, Field, describe, field_of_array, fits_float32
 from gputree.columns.table import Table, checked_shape
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _ROWS_TO_RULE_OUT_FLOAT32 = 1024
 
 
@@ -54,10 +54,10 @@ def has_nulls(values: Any) -> bool:
 
 
 def _names(labels: list[Any]) -> tuple[str, ...] | None:
-    others = [label for label in labels if type(label) is not str]
+    others = [label for label in labels if not isinstance(label, str)]
     if 0 < len(others) < len(labels):
         raise ColumnError(f"Column names must be all strings or all not, but {others[0]!r} is among strings.")
-    return None if others else tuple(labels)
+    return None if others else tuple(map(str, labels))
 
 
 def _own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
@@ -73,7 +73,7 @@ def _own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
     return None
 
 
-def _series_field(series: nw.Series[Any], column: str) -> Field:
+def _series_field(series: Any, column: str) -> Field:
     dtype = series.dtype
     if dtype in (nw.Float32, nw.Float64):
         return field_of_array(series.to_numpy())
@@ -81,9 +81,6 @@ def _series_field(series: nw.Series[Any], column: str) -> Field:
         return _cells_field(cells, column)  # pandas' sparse columns, which Arrow does not take
     try:
         values = series.to_arrow()
-        if pa.types.is_dictionary(values.type) and isinstance(values.type.value_type, pa.ExtensionType):
-            # The intervals of `pandas.cut`, and periods, are known by their text.
-            values = pc.if_else(values.is_null(), None, series.cast(nw.String).to_arrow())
     except _CONVERSION_ERRORS as error:
         raise _unusable(column, f"its type is {dtype} ({error})") from error
     return _arrow_field(values, column)
@@ -106,7 +103,7 @@ def _arrow_field(values: Any, column: str) -> Field:
     kind = values.type
     if pa.types.is_dictionary(kind):
         return _dictionary_field(values, column)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+    if kind in _TEXT_TYPES:
         return _dictionary_field(values.cast(pa.large_string()).dictionary_encode(), column)
     if pa.types.is_null(kind) or pa.types.is_floating(kind):
         return field_of_array(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
@@ -126,8 +123,10 @@ def _arrow_field(values: Any, column: str) -> Field:
 
 def _dictionary_field(values: Any, column: str) -> Field:
     entries = values.dictionary
-    kind = entries.type
-    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)):
+    if isinstance(entries.type, pa.ExtensionType):
+        # The intervals of `pandas.cut`, and periods, are known by their text.
+        entries = pa.array([str(entry) for entry in entries.to_pandas()], pa.string())
+    if entries.type not in _TEXT_TYPES:
         field = _arrow_field(values.dictionary_decode(), column)
         return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
     if entries.null_count:

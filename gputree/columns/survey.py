@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +36,10 @@ def categorical_mask(table: Table, categorical_features: Any) -> Array:
     if isinstance(categorical_features, str):
         mask[: len(table.fields)] = [field.has_categorical_dtype for field in table.fields]
         return mask
+    if isinstance(categorical_features, Mapping):
+        raise ValueError(
+            "categorical_features must be a list of names, positions or booleans, not a mapping."
+        )
     chosen = [] if categorical_features is None else list(categorical_features)
     if chosen and all(isinstance(entry, bool | np.bool_) for entry in chosen):
         if len(chosen) != n_features:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gputree.arrays import AnyArray, Array
-from gputree.columns.field import ColumnError, Field, field_of_array, fits_float32
+from gputree.columns.field import EXACT_INTEGERS, ColumnError, Field, field_of_array, fits_float32
 
 # Fitting needs all of a sparse matrix dense at once; predicting needs one block.
 MAX_DENSE_BYTES = 2**32
@@ -99,15 +99,13 @@ def matrix_table(
 
 
 def as_array(cells: Any, argument: str) -> Array:
-    """Like `np.asanyarray`, but a list that holds some text keeps its numbers and its gaps."""
+    """Like `np.asanyarray`, but no cell of a list is turned into text or rounded to suit the others."""
     try:
         array = np.asanyarray(cells)
     except ValueError as error:
         raise ValueError(f"{argument} is ragged: its rows do not all have the same length.") from error
-    if array.dtype.kind in "US" and isinstance(cells, list | tuple):
-        objects = np.asarray(cells, dtype=object)
-        if not all(isinstance(cell, str | bytes) for cell in objects.flat):
-            return objects
+    if isinstance(cells, list | tuple) and _changed_some_cell(cells, array):
+        return np.asarray(cells, dtype=object)
     return np.asarray(array) if isinstance(array, np.matrix) else array
 
 
@@ -121,6 +119,14 @@ def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
         if size == 0:
             raise ValueError(f"X is empty: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
     return shape[0], shape[1]
+
+
+def _changed_some_cell(cells: Any, array: Array) -> bool:
+    if array.dtype.kind in "US":
+        return not all(isinstance(cell, str | bytes) for cell in np.asarray(cells, dtype=object).flat)
+    if array.dtype != np.float64 or not (large := np.abs(array) >= EXACT_INTEGERS).any():
+        return False
+    return any(isinstance(cell, int | np.integer) for cell in np.asarray(cells, dtype=object)[large])
 
 
 def _is_array(native: Any, xp: ModuleType) -> bool:

@@ -3,7 +3,7 @@
 import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -21,6 +21,7 @@ from gputree.columns.table import Table
 from gputree.estimators import inputs, parameters
 from gputree.estimators.fitted import PLAIN_ATTRIBUTES, Fitted
 from gputree.estimators.paths import path_matrix
+from gputree.estimators.public_tree import PublicTree
 from gputree.estimators.single_row import as_one_row_table
 from gputree.estimators.targets import read_targets
 from gputree.export.html import notebook_html
@@ -91,6 +92,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         return Fitted(tree, columns, classes, settings.criterion, attributes)
 
     def _adopt(self, fitted: Fitted) -> Self:
+        fitted = replace(fitted, tree=PublicTree(**vars(fitted.tree)))
         kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
         self.__dict__ = kept | fitted.public_attributes() | {"_fitted": fitted}
         return self

@@ -67,6 +67,8 @@ class CrossValidated(BaseTree):
         folds = list(splitter.split(table.native, strata, groups))
         if not folds:
             raise ValueError("cv gave no folds.")
+        if not all(len(part) for fold in folds for part in fold):
+            raise ValueError("cv gave a fold whose training or test part is empty.")
 
         fitted = self._grow(table.native, rows.y, rows.weights)
         node_alphas = pruning.pruning_alphas(fitted.tree)

@@ -1,6 +1,7 @@
 """The held-out score of one tree at every alpha, for metrics that are sums over rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def score_alphas(
 ) -> Array:
     """`answers` [nodes, outputs] is what each node predicts as a leaf, in the terms of `targets`."""
 
-    def total(loss: Callable[[Array], Array], row_weights: Array) -> Array:
+    def total(loss: Callable[[Array], Any], row_weights: Array) -> Array:
         """[alphas]: the weighted sum over rows of a loss of their errors [rows, outputs]."""
         at_node = np.zeros(tree.node_count)
         for rows, nodes in climb(tree, leaves):

@@ -38,15 +38,16 @@ def check_same_columns(model: Any, table: Table, columns: Sequence[Column]) -> N
     fitted = None if columns[0].name is None else tuple(column.name for column in columns)
     if table.names == fitted and table.shape[1] == len(columns):
         return
+    pairs = enumerate(zip(table.names or (), fitted or (), strict=False))
+    misplaced = [
+        f"Column {at} is {now!r}, but was {then!r} in fit." for at, (now, then) in pairs if now != then
+    ]
     try:
         validate_data(model, table.native, reset=False, skip_check_array=True)
     except ValueError as error:
-        for position, (given, expected) in enumerate(zip(table.names or (), fitted or (), strict=False)):
-            if given != expected:
-                raise ValueError(
-                    f"{error}Column {position} is {given!r}, but was {expected!r} in fit."
-                ) from None
-        raise
+        raise ValueError("".join([str(error), *misplaced[:1]])) from None
+    if misplaced:  # scikit-learn does not take NumPy's strings for names
+        raise ValueError(misplaced[0])
 
 
 def read_rows(values: Any, argument: str, n_rows: int) -> AnyArray:

@@ -33,6 +33,8 @@ def _is_nested(row: Any) -> bool:
 
 
 def _cell(value: Any, column: Column) -> Any:
-    """Categories such as pandas' intervals are known by their text."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value + np.timedelta64(0, "s")  # Arrow takes no coarser unit
+    # Categories such as pandas' intervals are known by their text.
     of_text = column.categories and isinstance(column.categories[0], str)
     return str(value) if of_text and value is not None and not isinstance(value, Real) else value

@@ -1,0 +1,107 @@
+"""CuPy in, CuPy out; and a model leaves its GPU behind."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gputree
+from gputree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.estimators import base
+from tests.estimators.samples import noisy_classes, noisy_regression
+from tests.trees import assert_same_tree
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [lambda y: y, lambda y: y > 0, lambda y: 7 * y - 3, lambda y: y * 2**40, lambda y: y.astype("f4")],
+    ids=["codes", "booleans", "gaps", "large", "floats"],
+)
+def test_a_classifier_takes_and_gives_device_arrays(cuda, backend, relabel):
+    X, y = noisy_classes(50)
+    y, weights = relabel(y), np.arange(50) % 3
+    arguments = {"max_depth": 2, "class_weight": "balanced"}
+    expected = DecisionTreeClassifier(backend="numpy", **arguments).fit(X, y, weights)
+    on_device = [cuda.asarray(array) for array in (X, y, weights)]
+    model = DecisionTreeClassifier(backend=backend, **arguments).fit(*on_device)
+    assert_same_tree(model.tree_, expected.tree_)
+    assert_array_equal(model.classes_, expected.classes_, strict=True)
+    for method in ("predict", "predict_proba", "predict_log_proba", "apply"):
+        assert_array_equal(
+            getattr(model, method)(on_device[0]).get(), getattr(expected, method)(X), strict=True
+        )
+    assert model.score(*on_device) == expected.score(X, y, weights)
+    assert (model.decision_path(on_device[0]) != expected.decision_path(X)).nnz == 0
+
+
+@pytest.mark.parametrize("weights_on_device", [False, True])
+def test_a_regressor_with_categories_and_several_outputs(cuda, weights_on_device):
+    X, y = noisy_regression(50)
+    X[:, 1], y, weights = 10 * np.round(X[:, 1]), np.column_stack([y**2, np.exp(y)]), np.arange(50.0)
+    arguments = {"criterion": "poisson", "max_depth": 3, "categorical_features": [1]}
+    expected = DecisionTreeRegressor(backend="numpy", **arguments).fit(X, y, weights)
+    device_X = cuda.asarray(X)
+    rest = (y, cuda.asarray(weights)) if weights_on_device else (cuda.asarray(y), weights)
+    model = DecisionTreeRegressor(backend="cuda", **arguments).fit(device_X, *rest)
+    assert_array_equal(model.predict(device_X).get(), expected.predict(X))
+    assert_array_equal(device_X.get(), X)
+
+
+def test_text_labels_come_back_on_the_host(cuda):
+    X = cuda.asarray(np.eye(2))
+    assert DecisionTreeClassifier().fit(X, ["a", "b"]).predict(X).tolist() == ["a", "b"]
+
+
+def test_the_builder_gets_the_arrays_where_they_lie(cuda, monkeypatch):
+    def stop(data, *_):
+        raise InterruptedError(data)
+
+    monkeypatch.setattr(base, "grow_tree", stop)
+    X, y = noisy_classes()
+    X, y, weights = (cuda.asarray(array) for array in (X, np.column_stack([y, 5 * y]), np.ones(len(y))))
+    with pytest.raises(InterruptedError) as stopped:
+        DecisionTreeClassifier().fit(X, y, weights)
+    (data,) = stopped.value.args
+    assert (data.X.data.ptr, data.weights.data.ptr) == (X.data.ptr, weights.data.ptr)
+    assert_array_equal(data.targets.get(), (y.get() // [1, 5]).astype(np.int32), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("y", "weights", "message"),
+    [([0, np.nan], [1, 1], "NaN"), ([0, 0.5], [1, 1], "continuous"), ([0, 1], [1, -1], "negative")],
+)
+def test_bad_input_on_the_device(cuda, y, weights, message):
+    with pytest.raises(ValueError, match=message):
+        DecisionTreeClassifier().fit(*(cuda.asarray(np.array(array)) for array in (np.eye(2), y, weights)))
+
+
+def test_integers_that_float64_merges_on_the_device(cuda):
+    with pytest.warns(UserWarning, match="Column 0 has distinct values"):
+        DecisionTreeClassifier().fit(cuda.asarray(np.array([[2**53], [2**53 + 1]])), [0, 1])
+
+
+def test_cross_validation_on_the_device(cuda):
+    X, y = noisy_classes(40)
+    expected = gputree.DecisionTreeClassifierCV(cv=2, max_depth=2, backend="numpy").fit(X, y)
+    model = gputree.DecisionTreeClassifierCV(cv=2, max_depth=2).fit(cuda.asarray(X), cuda.asarray(y))
+    assert model.backend_ == "cuda"
+    assert_array_equal(model.cv_scores_, expected.cv_scores_)
+
+
+def test_a_model_from_a_gpu_predicts_where_cupy_is_absent(cuda):
+    X, y = noisy_classes(40)
+    model = DecisionTreeClassifier(backend="cuda", max_depth=3).fit(cuda.asarray(X), cuda.asarray(y))
+    # Arrays need neither Arrow nor pandas, so those are absent too.
+    script = (
+        "import pickle, sys; sys.modules.update(cupy=None, pyarrow=None, pandas=None);"
+        "model, X, y = pickle.load(sys.stdin.buffer); print(model.predict(X).tolist());"
+        "model.set_params(backend='numpy').fit(X, y.astype(str).astype(object))"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps((model, X, y)), capture_output=True
+    )
+    assert (run.returncode, run.stderr.decode()) == (0, "")
+    assert run.stdout.decode().strip() == str(model.predict(X).tolist())

@@ -1,0 +1,129 @@
+"""scikit-learn's checks and tools, on our estimators."""
+
+import numpy as np
+import pytest
+import sklearn
+import sklearn.tree
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn import ensemble
+from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+from gputree import (
+    DecisionTreeClassifier,
+    DecisionTreeClassifierCV,
+    DecisionTreeRegressor,
+    DecisionTreeRegressorCV,
+)
+from gputree.estimators import paths
+from tests.estimators.samples import customers, noisy_classes, noisy_regression
+
+ESTIMATORS = [
+    DecisionTreeClassifier(),
+    DecisionTreeRegressor(),
+    DecisionTreeClassifierCV(cv=2, max_depth=5),
+    DecisionTreeRegressorCV(cv=2, max_depth=5),
+]
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:2])
+def test_column_name_checks(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:2])
+def test_every_parameter_of_scikit_learns_has_its_default(estimator):
+    theirs = getattr(sklearn.tree, type(estimator).__name__)()
+    assert theirs.get_params().items() <= estimator.get_params().items()
+
+
+def test_in_a_pipeline_and_a_grid_search():
+    pipeline = make_pipeline(StandardScaler(), DecisionTreeRegressor())
+    search = GridSearchCV(pipeline, {"decisiontreeregressor__max_depth": [1, 3]}, cv=2)
+    assert search.fit(*noisy_regression(400)).best_estimator_[-1].get_depth() == 3
+
+
+def test_metadata_routing_passes_weights():
+    X, y = noisy_classes()
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = (
+            DecisionTreeClassifier()
+            .set_fit_request(sample_weight=True)
+            .set_score_request(sample_weight=False)
+        )
+        folds = cross_validate(
+            model, X, y, cv=2, params={"sample_weight": np.full(120, 3)}, return_estimator=True
+        )
+        assert list(model.get_metadata_routing().fit.requests) == ["sample_weight"]
+    assert folds["estimator"][0].tree_.weighted_n_node_samples[0] == 180
+
+
+@pytest.mark.parametrize(
+    ("meta", "tree", "data"),
+    [
+        (ensemble.AdaBoostClassifier, DecisionTreeClassifier, noisy_classes),
+        (ensemble.BaggingClassifier, DecisionTreeClassifier, noisy_classes),
+        (ensemble.AdaBoostRegressor, DecisionTreeRegressor, noisy_regression),
+        (ensemble.BaggingRegressor, DecisionTreeRegressor, noisy_regression),
+    ],
+)
+def test_ensembles_score_as_with_scikit_learns_trees(meta, tree, data):
+    ours, theirs = (
+        meta(kind(max_depth=2), n_estimators=10, random_state=0).fit(*data(300)).score(*data(1000, seed=1))
+        for kind in (tree, getattr(sklearn.tree, tree.__name__))
+    )
+    assert ours == pytest.approx(theirs, abs=0.01)
+
+
+def test_permutation_importance_on_a_table():
+    X, y = customers()
+    X["unused"] = "same"
+    importances = permutation_importance(DecisionTreeRegressor().fit(X, y), X, y, n_repeats=2, random_state=0)
+    assert X.columns[importances.importances_mean.argmax()] == "town"
+    assert importances.importances_mean[-1] == 0
+
+
+@pytest.mark.parametrize("features", [[0], [1, 0]])
+@pytest.mark.parametrize("method", ["brute", "recursion"])
+def test_partial_dependence_is_scikit_learns(method, features, monkeypatch):
+    monkeypatch.setattr(paths, "_MAX_PAIRS", 20)
+    X, y = noisy_regression(400)
+    ours, theirs = (
+        partial_dependence(model.fit(X, y), X, features, method=method, grid_resolution=5).average
+        for model in (
+            kind(min_samples_leaf=20) for kind in (DecisionTreeRegressor, sklearn.tree.DecisionTreeRegressor)
+        )
+    )
+    assert_allclose(ours, theirs)
+
+
+def test_partial_dependence_on_categories_and_missing_values():
+    X, y = customers()
+    X = X[["town", "spend"]]
+    model = DecisionTreeRegressor().fit(X, np.column_stack([y, -y]))
+    grid = {"town": ["Bern", "Pisa", "new"], "spend": [-1, np.nan, 1]}
+    brute, recursion = (
+        partial_dependence(model, X, ["town", "spend"], custom_values=grid, method=method).average
+        for method in ("brute", "recursion")
+    )
+    assert_allclose(recursion, brute)
+
+
+@pytest.mark.parametrize(
+    "estimator", [DecisionTreeClassifier, DecisionTreeRegressor, DecisionTreeClassifierCV]
+)
+def test_scikit_learns_own_text_and_plot(estimator):
+    model = estimator(max_depth=2).fit(*noisy_classes(200))
+    assert sklearn.tree.export_text(model) == sklearn.tree.export_text(model.to_sklearn())
+    labels = sklearn.tree.plot_tree(model, filled=True, ax=FigureCanvasAgg(Figure()).figure.subplots())
+    assert sum("samples = " in label.get_text() for label in labels) == model.tree_.node_count

@@ -1,0 +1,161 @@
+"""ccp_alpha, prune and the cross-validated estimators."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
+
+from gputree import (
+    DecisionTreeClassifier,
+    DecisionTreeClassifierCV,
+    DecisionTreeRegressor,
+    DecisionTreeRegressorCV,
+)
+from gputree.estimators import base, cross_validated
+from gputree.tree import Tree
+from tests.estimators.samples import customers, noisy_classes, noisy_regression
+from tests.trees import assert_same_tree
+
+ALPHAS = [0, 0.004, 0.011, 0.03, 0.3, 5]
+
+
+def test_prune_gives_the_model_that_a_fit_would(regressor):
+    X, y = customers(40)
+    full = regressor(max_depth=4).fit(X, y)
+    leaves = full.get_n_leaves()
+    path = full.cost_complexity_pruning_path(X, y)
+    alpha = path.ccp_alphas[-4]
+    pruned, fitted = full.prune(alpha), regressor(max_depth=4, ccp_alpha=alpha).fit(X, y)
+    assert_same_tree(pruned.tree_, fitted.tree_)
+    assert pruned.get_params() == fitted.get_params()
+    assert np.mean((pruned.predict(X) - y) ** 2) == pytest.approx(path.impurities[-4])
+    assert pruned.get_n_leaves() < leaves == full.get_n_leaves()
+
+
+def test_prune_cannot_grow_a_tree_back():
+    model = DecisionTreeClassifier(ccp_alpha=0.02).fit(*noisy_classes())
+    with pytest.raises(ValueError, match=r"already pruned at 0\.02"):
+        model.prune(0.01)
+    for alpha in (-1, np.nan, "0.1", None):
+        with pytest.raises(ValueError, match="ccp_alpha must be"):
+            model.prune(alpha)
+
+
+def assert_agrees_with_a_grid_search(model, plain, X, y, **fit_arguments):
+    model.set_params(ccp_alphas=ALPHAS, max_depth=5).fit(X, y, **fit_arguments)
+    plain.set_params(max_depth=5)
+    search = GridSearchCV(plain, {"ccp_alpha": ALPHAS}, cv=model.cv, scoring=model.scoring, refit=False)
+    results = search.fit(X, y, **fit_arguments).cv_results_
+    assert_allclose(
+        model.cv_scores_, [results[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
+    )
+    assert model.best_score_ == pytest.approx(search.best_score_)
+    assert model.ccp_alpha_ == max(
+        np.array(ALPHAS)[np.isclose(results["mean_test_score"], search.best_score_)]
+    )
+    plain.set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, fit_arguments.get("sample_weight"))
+    assert_same_tree(model.tree_, plain.tree_)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("scoring", [None, "balanced_accuracy", "neg_log_loss"])
+def test_classifier_scores_are_a_grid_searchs(scoring, weighted):
+    X, y = noisy_classes()
+    assert_agrees_with_a_grid_search(
+        DecisionTreeClassifierCV(cv=2, scoring=scoring, class_weight="balanced"),
+        DecisionTreeClassifier(class_weight="balanced"),
+        X,
+        np.array(["c", "a", "b"])[y],
+        **({"sample_weight": np.arange(len(y)) % 4} if weighted else {}),
+    )
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize(
+    "scoring", [None, "neg_mean_squared_error", "neg_mean_absolute_error", "neg_root_mean_squared_error"]
+)
+def test_regressor_scores_are_a_grid_searchs(scoring, outputs):
+    X, y = customers()
+    assert_agrees_with_a_grid_search(
+        DecisionTreeRegressorCV(cv=GroupKFold(2), scoring=scoring),
+        DecisionTreeRegressor(),
+        X,
+        y if outputs == 1 else np.column_stack([y, y**2]),
+        sample_weight=np.linspace(0.5, 2, len(y)),
+        groups=np.arange(len(y)) % 6,
+    )
+
+
+def test_folds_that_lack_a_class_with_sparse_input_and_several_outputs():
+    X, y = noisy_classes()
+    X, y = sparse.coo_array(X[np.argsort(y)]), np.sort(y)
+    for labels in (y, np.column_stack([y, y % 2])):
+        model = DecisionTreeClassifierCV(cv=KFold(3))
+        assert_agrees_with_a_grid_search(model, DecisionTreeClassifier(), X, labels)
+
+
+def test_folds_are_taken_by_position_from_every_table_library(pl):
+    X, y = customers()
+    model = DecisionTreeRegressorCV(cv=KFold(2, shuffle=True, random_state=0), max_depth=2)
+    expected = model.fit(X, y).cv_scores_
+    for table in (pl.from_pandas(X), pa.Table.from_pandas(X), X.set_axis([7] * len(X))):
+        assert_array_equal(model.fit(table, y).cv_scores_, expected)
+
+
+def test_a_fold_with_a_constant_target():
+    X, y = noisy_regression(60)
+    y[:30] = 1
+    assert_agrees_with_a_grid_search(DecisionTreeRegressorCV(cv=2), DecisionTreeRegressor(), X, y)
+
+
+@pytest.mark.parametrize(("scoring", "trees_built"), [(None, range(2)), ("neg_max_error", range(10, 62))])
+def test_one_fit_a_fold_and_no_tree_for_each_alpha(monkeypatch, scoring, trees_built):
+    calls = []
+    for owner, name in ((base, "grow_tree"), (Tree, "collapse")):
+        original = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *given, run=original: calls.append(run.__name__) or run(*given)
+        )
+    monkeypatch.setattr(cross_validated, "MAX_ALPHAS_SCORED_SINGLY", 20)
+    DecisionTreeRegressorCV(cv=3, scoring=scoring).fit(*noisy_regression())
+    assert calls.count("grow_tree") == 4
+    assert calls.count("collapse") in trees_built
+
+
+def test_the_default_alphas_give_each_tree_of_the_path_once():
+    X, y = noisy_regression()
+    model, full = DecisionTreeRegressorCV(cv=3).fit(X, y), DecisionTreeRegressor().fit(X, y)
+    path = model.cost_complexity_pruning_path(X, y).ccp_alphas
+    sizes = [[full.prune(alpha).get_n_leaves() for alpha in alphas] for alphas in (path, model.ccp_alphas_)]
+    assert_array_equal(*sizes)
+    assert model.score(*noisy_regression(2000, seed=1)) > full.score(*noisy_regression(2000, seed=1))
+
+
+def test_pruning_a_cross_validated_model_gives_a_plain_one():
+    X, y = noisy_classes()
+    pruned = DecisionTreeClassifierCV(cv=2, criterion="entropy").fit(X, y).prune(0.2)
+    expected = DecisionTreeClassifier(criterion="entropy", ccp_alpha=0.2).fit(X, y)
+    assert (repr(pruned), vars(pruned).keys()) == (repr(expected), vars(expected).keys())
+    assert_same_tree(pruned.tree_, expected.tree_)
+
+
+@pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"ccp_alphas": []}, "ccp_alphas must be"),
+        ({"ccp_alphas": [-1]}, "ccp_alphas must be"),
+        ({"cv": 1}, "'cv' parameter"),
+        ({"cv": []}, "no folds"),
+        ({"cv": 7}, "n_splits=7"),
+        ({"cv": [([], [0])]}, "empty"),
+        ({"cv": [([0], [])]}, "empty"),
+        ({"scoring": "nonsense"}, "scoring"),
+        ({"cv": LeaveOneOut()}, "NaN at every alpha"),
+    ],
+)
+def test_bad_cross_validation(given, message):
+    with pytest.raises(ValueError, match=message):
+        DecisionTreeRegressorCV(**given).fit(*noisy_regression(6))
