@@ -83,3 +83,14 @@ def test_the_options_keep_multiply_and_add_apart():
         pytest.skip(str(error))
     assert "DFMA" in default
     assert "DFMA" not in ours
+
+
+@pytest.mark.parametrize("name", ["histogram.cu", "histogram.cu:counting"])
+def test_histograms_use_native_shared_atomics_and_wide_loads(name):
+    try:
+        code = compiled(name, 90).sass("histogram")
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+    assert "LDG.E.128" in code
+    assert "ATOMS.ADD" in code or "ATOMS.POPC.INC" in code
+    assert "CAS" not in code

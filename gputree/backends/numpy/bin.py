@@ -49,6 +49,14 @@ def sorted_sample(X: Matrix, rows: Array) -> Array:
     return keys
 
 
+class Encoded(NamedTuple):
+    """Each panel's codes, twice: histograms read whole rows, and the search for open bins one feature."""
+
+    by_row: list[Array]
+    by_feature: list[Array]
+    extents: Extents
+
+
 class _Coder:
     """Finds codes from a table over the top 16 bits of a float32, then a short binary search."""
 
@@ -80,10 +88,7 @@ class _Coder:
         return codes
 
 
-def encode(
-    X: Array, bins: Bins, panels: list[Panel], workers: Workers, block_cells: int
-) -> tuple[list[Array], Extents]:
-    """Each panel's codes, [rows, features], and the extents of the bins."""
+def encode(X: Array, bins: Bins, panels: list[Panel], workers: Workers, block_cells: int) -> Encoded:
     n_rows, n_features = X.shape
     dtype = np.result_type(X.dtype, np.float32)
     low = np.full((n_features, N_CODES), np.inf, dtype)
@@ -91,13 +96,14 @@ def encode(
     has_missing = np.zeros(n_features, bool)
     lock = Lock()
 
-    def encode_panel(panel: Panel) -> Array:
+    def encode_panel(panel: Panel) -> tuple[Array, Array]:
         codes = np.empty((n_rows, len(panel.features)), np.uint8)
+        by_feature = np.empty(codes.shape[::-1], np.uint8)
         with np.errstate(over="ignore"):
             coders = [_Coder(bins.edges[feature], dtype, n_rows) for feature in panel.features]
 
         def encode_block(rows: slice) -> None:
-            block = np.empty((len(panel.features), rows.stop - rows.start), np.uint8)
+            block = by_feature[:, rows]
             least = np.full((len(panel.features), N_CODES), np.inf, dtype)
             greatest = -least
             for column, (feature, coder) in enumerate(zip(panel.features, coders, strict=True)):
@@ -110,16 +116,16 @@ def encode(
                 np.minimum.at(least[column], found, values)
                 np.maximum.at(greatest[column], found, values)
                 block[column] = found
-            codes[rows] = np.minimum(block, panel.width - 1).T
+            codes[rows] = np.minimum(block, panel.width - 1, out=block).T
             with lock:
                 low[panel.features] = np.minimum(low[panel.features], least)
                 high[panel.features] = np.maximum(high[panel.features], greatest)
 
         workers.map(encode_block, stretches(n_rows, block_cells // 8))
-        return codes
+        return codes, by_feature
 
-    codes = [encode_panel(panel) for panel in panels]
+    by_row, by_feature = map(list, zip(*map(encode_panel, panels), strict=True))
     filled = low <= high
     extents = Extents(np.where(filled, keys_of(low), EMPTY_LOW), np.where(filled, keys_of(high), EMPTY_HIGH))
     extents.high[has_missing, MISSING_CODE] = MISSING_KEY
-    return codes, extents
+    return Encoded(by_row, by_feature, extents)

@@ -10,7 +10,7 @@ from gputree.arrays import Array
 from gputree.backends.bins import N_CODES, Bins, Extents
 from gputree.backends.interface import Parted, Ranges, Splits
 from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW, MISSING_KEY, keys_of
-from gputree.backends.numpy.bin import encode, plan_panels
+from gputree.backends.numpy.bin import Encoded, encode, plan_panels
 from gputree.backends.numpy.histogram import sum_cells
 from gputree.backends.numpy.matrix import Matrix
 from gputree.backends.numpy.partition import partition
@@ -50,17 +50,16 @@ class NumpyRows:
         self._lock = Lock()
 
     @cached_property
-    def _encoded(self) -> tuple[list[Array], Extents]:
-        """Made at first use: a table small enough to sort never needs it."""
+    def _encoded(self) -> Encoded:
         return encode(self.X.array, self._bins, self.panels, self._workers, self._block_cells)
 
     @property
     def codes(self) -> list[Array]:
-        return self._encoded[0]
+        return self._encoded.by_row
 
     @property
     def extents(self) -> Extents:
-        return self._encoded[1]
+        return self._encoded.extents
 
     def statistics(self, rows: Array, units: Units, nodes: Array) -> Statistics:
         return Statistics(self.layout, self._data, rows, units, nodes)
@@ -171,7 +170,7 @@ class NumpyRows:
     def _each_span_block(self, work: Callable[[Array, Array, Array], None], spans: Spans) -> None:
         """Calls ``work(span, rows, keys)`` for the rows in spans, which are sorted as SpanIndex needs."""
         index = SpanIndex(spans)
-        for panel, codes in zip(self.panels, self.codes, strict=True):
+        for panel, codes in zip(self.panels, self._encoded.by_feature, strict=True):
             lines = np.flatnonzero(np.isin(index.features, panel.features))
             columns = panel.features.searchsorted(index.features[lines])
 
@@ -182,7 +181,7 @@ class NumpyRows:
                 columns: Array = columns,
                 codes: Array = codes,
             ) -> None:
-                found = Matrix(codes).cells(rows, block.spread(columns[block.owners]))
+                found = codes.take(rows + block.spread(columns[block.owners] * codes.shape[1]))
                 chosen, span = index.in_open_bins(block.spread(lines[block.owners]), found)
                 rows = rows.take(chosen)
                 keys = keys_of(self.X.cells(rows, spans.feature.take(span)), may_be_missing=False)

@@ -1,0 +1,67 @@
+"""Where edges fall, and that codes and extents follow them."""
+
+import numpy as np
+import pytest
+
+from gputree.backends.bins import MISSING_CODE, SAMPLE_ROWS, choose_bins, sample_positions
+from gputree.backends.keys import keys_of, values_of
+from gputree.backends.numpy.bin import encode, plan_panels
+from gputree.backends.numpy.workers import Workers
+from gputree.problem import Settings
+
+NUMERIC = np.zeros(1, np.intp)
+
+
+def bins_of(values, max_bins=255):
+    sample = np.sort(keys_of(values[sample_positions(len(values))]))
+    return choose_bins(sample[None], Settings("gini", (2,), NUMERIC, max_bins=max_bins))
+
+
+def test_the_sample_is_spread_over_all_rows_and_follows_no_period():
+    positions = sample_positions(SAMPLE_ROWS * 64)
+    assert (positions // 64).tolist() == list(range(SAMPLE_ROWS))
+    assert np.bincount(positions % 64).min() > SAMPLE_ROWS / 64 * 0.7
+
+
+def test_a_value_that_fills_a_bin_gets_one_to_itself():
+    values = np.random.default_rng(0).normal(size=9000)
+    values[::3] = 0.25
+    codes = bins_of(values, 16).edges[0].searchsorted(values)
+    assert set(values[codes == codes[0]]) == {0.25}
+    assert np.bincount(codes[values != 0.25]).max() < 1.2 * 6000 / 14
+
+
+@pytest.mark.parametrize("max_bins", [2, 3, 7, 255])
+def test_there_are_never_more_bins_than_asked_for(max_bins):
+    rng = np.random.default_rng(max_bins)
+    for _ in range(40):
+        values = rng.zipf(rng.uniform(1.1, 3), 2000) * rng.choice([-1.0, 1.0], 2000)
+        bins = bins_of(rng.permutation(4001)[values.clip(-2000, 2000).astype(int)] * 1.0, max_bins)
+        assert 2 <= bins.n_bins[0] <= max_bins
+        assert (np.diff(bins.edges[0, : bins.n_bins[0] - 1]) > 0).all()
+
+
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "crowded": lambda rng, n: 1e9 + 64 * rng.integers(5000, size=n),
+    "every scale": lambda rng, n: rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-44, 38, n),
+    "specials": lambda rng, n: rng.choice([-np.inf, -1e-45, -0.0, 0.0, 1e-45, np.inf, np.nan], n),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_the_lookup_table_gives_the_codes_of_a_binary_search(kind, dtype):
+    values = COLUMNS[kind](np.random.default_rng(0), 40_000).astype(dtype)
+    bins = bins_of(values)
+    (panel,) = plan_panels(bins, NUMERIC)
+    encoded = encode(values[:, None], bins, [panel], Workers(None), 80_000)
+    codes, extents = encoded.by_row[0][:, 0], encoded.extents
+    present = ~np.isnan(values)
+    assert codes[present].tolist() == bins.edges[0].searchsorted(values[present].astype("f8")).tolist()
+    assert (codes[~present] == panel.width - 1).all()
+    assert extents.has_missing[0] == (~present).any()
+    low, high = (values_of(ends[0, :MISSING_CODE])[codes[present]] for ends in extents)
+    assert ((low <= values[present]) & (values[present] <= high)).all()
+    assert np.isin(low, values).all()
+    assert np.isin(high, values).all()
