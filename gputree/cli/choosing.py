@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from gputree.cli.converting import column_of
 from gputree.cli.features import Choices, Feature, read_feature
-from gputree.cli.layout import absent_columns
+from gputree.cli.layout import NO_HEADER_ADVICE, absent_columns
 from gputree.cli.messages import CommandError, quoted
 from gputree.cli.sheet import Sheet
 from gputree.cli.target import Target, Task, read_target
@@ -36,9 +37,13 @@ class Training:
 
 
 def require_columns(sheet: Sheet, names: list[str], purpose: str) -> None:
-    present = set(sheet.table.column_names)
+    """Each of the names must be that of exactly one column."""
+    present = Counter(sheet.table.column_names)
     if absent := [name for name in names if name not in present]:
         raise absent_columns(sheet, absent, purpose)
+    if repeated := [name for name in names if present[name] > 1]:
+        advice = f"; rename them, or {NO_HEADER_ADVICE}" if sheet.is_text else ""
+        raise sheet.error(f"has several columns named {quoted(repeated[0])}{advice}")
 
 
 def split_names(sheet: Sheet, given: list[str] | None, flag: str) -> list[str]:
@@ -61,7 +66,7 @@ def _resolve(sheet: Sheet, target: str, choices: Choices) -> Choices:
 
 
 def choose_training(sheet: Sheet, target: str, task: Task | None, choices: Choices) -> Training:
-    require_columns(sheet, [target], "for --target")
+    require_columns(sheet, [target, *sheet.table.column_names], "for --target")
     choices = _resolve(sheet, target, choices)
     if not sheet.table.num_rows:
         raise sheet.error("has column names but no rows")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from gputree.cli.flags import panel
 from gputree.cli.messages import CommandError, quoted
+from gputree.problem import MAX_ROWS
 
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -51,6 +52,8 @@ class Dialect:
             raise CommandError(f"--sep takes one ASCII character or the word tab, not {quoted(self.sep)}")
         if self.thousands is not None and (len(self.thousands) != 1 or self.thousands.isalnum()):
             raise CommandError(f"--thousands takes one mark, such as a comma, not {quoted(self.thousands)}")
+        if self.skip_rows > MAX_ROWS:
+            raise CommandError(f"--skip-rows takes at most {MAX_ROWS:,}")
         if self.thousands == self.decimal:
             raise CommandError("--thousands and --decimal must differ")
         try:

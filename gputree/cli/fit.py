@@ -2,13 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from gputree.backends import choose_backend
 from gputree.cli import report, scoring
-from gputree.cli.choosing import choose_training
+from gputree.cli.choosing import Training, choose_training
 from gputree.cli.dialect import Dialect
 from gputree.cli.features import Choices
 from gputree.cli.flags import TableFile
@@ -76,16 +76,25 @@ def fit(
     )
     _section(report.describe_importances(model))
     _section(report.describe_tree(model, LEVELS_SHOWN, training.with_gaps))
-    if score != "none" and table.num_rows < scoring.FEWEST_ROWS:
-        _section(f"No score: it takes at least {scoring.FEWEST_ROWS} rows")
-    elif score != "none":
-        scored = scoring.score(model, table, training.target, score, tree.random_state or 0)
-        _section(report.describe_score(scored, training))
+    if score != "none":
+        _section(_score_section(model, training, score, tree.random_state or 0))
     if tree == TreeFlags() and model.get_n_leaves() > READABLE_LEAVES:
         print(
             "This tree is fully grown. --prune or --max-depth gives a smaller one, which often scores better."
         )
     print("Not saved: --out MODEL saves the model" if out is None else f"Saved to {printable(str(out))}")
+
+
+def _score_section(model: Any, training: Training, method: scoring.Method, seed: int) -> str:
+    if len(training.target.values) < scoring.FEWEST_ROWS:
+        return f"No score: it takes at least {scoring.FEWEST_ROWS} rows"
+    try:
+        return report.describe_score(
+            scoring.score(model, training.table, training.target, method, seed), training
+        )
+    except ValueError as error:
+        # Settings that suit all rows can fail on some: Poisson on a fold of zeros, say.
+        return printable(f"No score, as a fit on part of the rows failed: {error}")
 
 
 def _section(text: str) -> None:

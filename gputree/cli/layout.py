@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -27,14 +28,21 @@ SIGNATURES = {
 }
 
 
-def explain_encoding(path: Path, dialect: Dialect) -> str:
+def explain_signature(path: Path) -> str | None:
+    """What the first bytes say that the file is, if that is not plain text."""
     with open_bytes(path) as stream:
         start = stream.read(4)
-    for signatures, explanation in SIGNATURES.items():
-        if start.startswith(signatures):
-            return explanation
-    line = next((line for line, cells in numbered_rows(path, dialect) if "\ufffd" in "".join(cells)), 1)
-    return (
+    if len(start) == 4 and not any(start[1::2]) and all(start[::2]):
+        return "is UTF-16 text with no byte-order mark; add --encoding utf-16-le"
+    return next((said for signatures, said in SIGNATURES.items() if start.startswith(signatures)), None)
+
+
+def explain_encoding(path: Path, dialect: Dialect) -> str:
+    line = 1
+    # UTF-16 refuses a file with no byte-order mark outright.
+    with suppress(UnicodeError):
+        line = next((line for line, cells in numbered_rows(path, dialect) if "\ufffd" in "".join(cells)), 1)
+    return explain_signature(path) or (
         f"row {line} is not {dialect.encoding} text; name the file's encoding, "
         "such as --encoding cp1252 for Western European Windows"
     )
@@ -56,16 +64,11 @@ def explain_misplaced_header(path: Path, dialect: Dialect, wanted: Collection[st
     ]
     if headers:
         sep, line, _ = max(headers, key=lambda header: len(header[2]))
-    elif len(first_cells) == 1:
-        splitting = (
-            sep
-            for sep, rows in heads.items()
-            if len(widths := {len(cells) for line, cells in rows if line >= first_line}) == 1
-            and widths != {1}
-        )
-        sep, line = next(splitting, given), first_line
     else:
-        return None
+        # With no header to go by, decimal commas can split the rows of a file evenly.
+        unsure = (";", "\t") if not dialect.has_header and dialect.sep is None else ()
+        others = heads if len(first_cells) == 1 else unsure
+        sep, line = next((sep for sep in others if _splits_evenly(heads[sep], first_line)), given), first_line
     causes, flags = [], []
     if sep != given:
         causes.append(f"the columns are separated by {SEPARATORS[sep]}")
@@ -76,7 +79,12 @@ def explain_misplaced_header(path: Path, dialect: Dialect, wanted: Collection[st
     return f"{' and '.join(causes)}; add {' '.join(flags)}" if causes else None
 
 
-def explain_uneven_rows(path: Path, dialect: Dialect) -> str | None:
+def _splits_evenly(rows: list[tuple[int, list[str]]], first_line: int) -> bool:
+    widths = {len(cells) for line, cells in rows if line >= first_line}
+    return len(widths) == 1 and widths != {1}
+
+
+def explain_uneven_rows(path: Path, dialect: Dialect, wanted: Collection[str]) -> str | None:
     sep = dialect.separator(path)
     rows = numbered_rows(path, dialect)
     first_line, first_cells = next(rows, (0, []))
@@ -90,11 +98,10 @@ def explain_uneven_rows(path: Path, dialect: Dialect) -> str | None:
             advice = "a space before an opening quote makes it plain text, so remove such spaces"
         elif any("\n" in cell for cell in cells):
             advice = "it opens a quote that is not closed"
+        elif place == 0 and len(cells) > len(first_cells) and not set(first_cells) & set(wanted):
+            advice = f"if row {first_line} is a title, add --skip-rows {line - 1}"
         elif place == 0 and len(cells) > len(first_cells):
-            advice = (
-                f"if row {first_line} is a title, add --skip-rows {line - 1}; "
-                f"otherwise name every column and quote cells that hold {quoted(sep)}"
-            )
+            advice = f"name every column in the header, and quote cells that hold {quoted(sep)}"
         elif len(cells) > len(first_cells):
             advice = f"quote cells that hold {quoted(sep)}, or name another separator with --sep"
         else:
@@ -143,7 +150,7 @@ def check_swallowed_rows(sheet: Sheet) -> None:
             # A strict pass raises where the quote is never properly closed.
             deque(numbered_rows(sheet.path, sheet.dialect, strict=True), maxlen=0)
             warn(
-                f"{sheet.path}: in column {quoted(name)}, {sheet.cell(name, suspects[0])}, "
-                "which looks like several rows joined by a stray quote"
+                f"{sheet.path}: in column {quoted(name)}, row {sheet.row_number(suspects[0])} holds "
+                f"{quoted(cells[suspects[0]].as_py())}, which looks like several rows joined by a stray quote"
             )
             return

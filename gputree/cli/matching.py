@@ -47,6 +47,7 @@ def _find_names(sheet: Sheet, columns: Sequence[Column]) -> list[str]:
             f"has {counted(len(present), 'column')}, but the model was fitted without column names, "
             f"so it needs exactly its {len(columns)}, in order"
         )
+    require_columns(sheet, present, "for the model")
     return present
 
 

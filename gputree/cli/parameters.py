@@ -13,6 +13,7 @@ import gputree
 from gputree.cli.choosing import Training
 from gputree.cli.flags import panel
 from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.scoring import FEWEST_ROWS
 from gputree.cli.target import Task
 
 REGRESSION_CRITERIA = ("squared_error", "poisson")
@@ -110,6 +111,8 @@ def make_estimator(training: Training, tree: TreeFlags, machine: MachineFlags) -
     parameters = {name: value for name, value in vars(tree).items() if value is not None and name != "prune"}
     if tree.prune and tree.ccp_alpha is not None:
         raise CommandError("--prune chooses --ccp-alpha itself; give one of the two")
+    if tree.prune and len(training.target.values) < FEWEST_ROWS:
+        raise CommandError(f"--prune cross-validates, which takes at least {FEWEST_ROWS} rows")
     if tree.class_weight and not classifies:
         raise CommandError("--class-weight is for classification, and the task is regression")
     if tree.class_weight:
@@ -133,7 +136,7 @@ def _class_weights(given: list[str], training: Training) -> Any:
         return "balanced"
     labels = {str(label): label for label in training.target.class_counts}
     weights = _assignments(given, "--class-weight", list(labels))
-    return {labels[name]: weight for name, weight in weights.items()}
+    return {label: weights.get(name, 1) for name, label in labels.items()}
 
 
 def _assignments(given: list[str], flag: str, names: list[str]) -> dict[str, Any]:

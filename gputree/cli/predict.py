@@ -16,7 +16,7 @@ from gputree.cli.matching import as_read, match_columns
 from gputree.cli.messages import CommandError, quoted
 from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_sheet
-from gputree.cli.writing import check_output, write_table
+from gputree.cli.writing import check_output, check_table_name, write_table
 from gputree.export.wording import counted, printable
 
 
@@ -49,6 +49,7 @@ def predict(
     Example: `gputree predict titanic.gputree new.csv --keep PassengerId --out predictions.csv`
     """
     check_output(out, model_file, file)
+    check_table_name(out)
     model = gputree.load(model_file).set_params(**machine.parameters())
     record = model._record()
     if probabilities and record.classes is None:

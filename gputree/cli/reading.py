@@ -1,7 +1,6 @@
 """A file or a folder to a table: one pyarrow call, driven by the flags."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pyarrow.parquet
 from gputree.cli import layout
 from gputree.cli.cells import trimmed
 from gputree.cli.dialect import Dialect, is_parquet, open_bytes
-from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.messages import CommandError, listed
 from gputree.cli.sheet import Sheet
 from gputree.export.wording import counted
 
@@ -36,10 +35,6 @@ def read_sheet(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> Sh
             sheet = _read_text(path, dialect, wanted)
     except (OSError, pa.ArrowException) as error:
         raise CommandError(f"{path}: cannot be read: {error}") from error
-    repeated = [name for name, count in Counter(sheet.table.column_names).items() if count > 1]
-    if repeated:
-        advice = f"; rename them, or {layout.NO_HEADER_ADVICE}" if sheet.is_text else ""
-        raise sheet.error(f"has several columns named {quoted(repeated[0])}{advice}")
     if sheet.is_text:
         layout.check_swallowed_rows(sheet)
     return sheet
@@ -68,7 +63,10 @@ def _read_parquet(path: Path) -> pa.Table:
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     names = [str(file) for file in files]
     for field in pyarrow.dataset.dataset(names, **partitioning).schema:
-        schema = schema if field.name in schema.names else schema.append(field)
+        if field.name not in schema.names:
+            # A partition such as code=007 must keep its zeros.
+            padded = any(re.search(rf"{re.escape(field.name)}=0\d", name) for name in names)
+            schema = schema.append(field.with_type(pa.string()) if padded else field)
     return pyarrow.dataset.dataset(names, schema=schema, **partitioning).to_table(batch_size=BATCH_ROWS)
 
 
@@ -88,12 +86,14 @@ def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> Sheet:
     except UnicodeError as error:
         raise CommandError(f"{path}: {layout.explain_encoding(path, dialect)}") from error
     except pa.ArrowInvalid as error:
-        cause = layout.explain_misplaced_header(path, dialect, wanted)
-        raise CommandError(
-            f"{path}: {cause or layout.explain_uneven_rows(path, dialect) or error}"
-        ) from error
+        cause = (
+            layout.explain_misplaced_header(path, dialect, wanted)
+            or (dialect.codec == Dialect().codec and layout.explain_signature(path))
+            or layout.explain_uneven_rows(path, dialect, wanted)
+        )
+        raise CommandError(f"{path}: {cause or error}") from error
     names = _column_names(table, dialect)
-    misplaced = len(names) == 1 or not set(names) & set(wanted)
+    misplaced = len(names) == 1 or not dialect.has_header or not set(names) & set(wanted)
     if misplaced and (cause := layout.explain_misplaced_header(path, dialect, wanted)):
         raise CommandError(f"{path}: {cause}")
     if len(names) != table.num_columns:

@@ -2,25 +2,26 @@
 
 import csv
 import gzip
-import io
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from gputree.cli import cells
-from gputree.cli.dialect import Dialect, compression_of, is_parquet
+from gputree.cli.dialect import Dialect, compression_of, is_parquet, suffix_of
 from gputree.cli.messages import CommandError
 from gputree.export.rules import spreadsheet_text
 from gputree.storage.atomic import replacing
 
 ROWS_AT_A_TIME = 65_536
+OTHER_FORMATS = (".xlsx", ".xls", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst")
 HARMLESS = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")
 
 
@@ -40,6 +41,11 @@ def check_output(out: Path | None, *inputs: Path) -> None:
         raise CommandError(f"--out {out}: there is no folder {out.parent}")
     if not os.access(folder, os.W_OK):
         raise CommandError(f"--out {out}: no permission to write in {out.parent}")
+
+
+def check_table_name(out: Path | None) -> None:
+    if out is not None and (suffix_of(out) in OTHER_FORMATS or (is_parquet(out) and compression_of(out))):
+        raise CommandError(f"--out {out}: predictions are written as .csv, .tsv, their .gz, or .parquet")
 
 
 @contextmanager
@@ -64,9 +70,10 @@ def write_table(table: pa.Table, out: Path | None) -> None:
 
 def _write_text(table: pa.Table, file: Any, separator: str) -> None:
     def write(rows: Any) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-        file.write(text.getvalue().encode())
+        # The csv module quotes a cell with a bare CR only if CR is part of its line end.
+        lines: list[str] = []
+        csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+        file.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
 
     write([map(spreadsheet_text, table.column_names)])
     inert = pa.table([_inert(column) for column in table.columns], table.column_names)

@@ -94,7 +94,7 @@ def test_flags_reach_the_estimator(command):
     command.fit("--memory-limit 4GB --class-weight yes=3 --monotonic-cst size=1", write(), *flags)
     saved = gputree.load("m").get_params()
     assert {name: saved[name] for name in parameters} == parameters
-    assert (saved["memory_limit"], saved["class_weight"]) == (4 * 10**9, {"yes": 3})
+    assert (saved["memory_limit"], saved["class_weight"]) == (4 * 10**9, {"no": 1, "yes": 3})
     assert list(saved["monotonic_cst"]) == [1, 0]
 
 
@@ -134,6 +134,8 @@ def test_sizes(text, size):
         ("--class-weight maybe=2", "one of 'no', 'yes'"),
         ("--monotonic-cst size", "NAME=NUMBER"),
         ("--prune --ccp-alpha 0.1", "give one of the two"),
+        ("--skip-rows 99999999999", "--skip-rows takes at most"),
+        ("--encoding utf-16", "is not utf-16 text"),
         ("--sep ::", "--sep takes one"),
         ("--encoding hex", "unknown --encoding"),
         ("--thousands .", "must differ"),

@@ -154,6 +154,16 @@ def test_a_write_that_fails_leaves_the_earlier_file(fitted, monkeypatch):
     assert sorted(os.listdir()) == ["m", "p.csv", "t.csv"]
 
 
+def test_a_carriage_return_in_a_cell_starts_no_row(fitted):
+    write('size,colour,note,x,x\n1,red,"a\r=1+1",0,0\n', "new.csv")
+    fitted.ok("predict m new.csv --keep note --out p.csv")
+    assert Path("p.csv").read_bytes() == b'note,prediction\n"a\r=1+1",no\n'
+
+
+def test_csv_is_not_written_under_the_name_of_another_format(fitted):
+    assert "are written as .csv" in fitted.error("predict m t.csv --out p.xlsx")
+
+
 def test_a_kept_column_does_not_replace_a_result(fitted):
     write("size,colour,prediction\n1,red,old\n", "new.csv")
     assert "has the name of a result" in fitted.error("predict m new.csv --keep prediction")

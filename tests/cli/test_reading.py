@@ -10,7 +10,17 @@ import pyarrow as pa
 import pytest
 
 import gputree
-from tests.cli.tables import CLEAN, LABELS, ROWS, as_text, halves, saved_text, write, write_columns
+from tests.cli.tables import (
+    CLEAN,
+    LABELS,
+    ROWS,
+    as_text,
+    halves,
+    saved_columns,
+    saved_text,
+    write,
+    write_columns,
+)
 
 LINES = CLEAN.splitlines(keepends=True)
 SEMICOLONS = as_text(delimiter=";")
@@ -45,6 +55,7 @@ ADVISED = {
     "Excel's sep line": ("sep=;\n" + SEMICOLONS, "--sep ';' --skip-rows 1"),
     "decimal commas": (EUROPEAN, "--sep ';' --decimal ','"),
     "UTF-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "UTF-16 with no mark": (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
     "European Excel": (EUROPEAN.encode("cp1252"), "--encoding cp1252 --sep ';' --decimal ','"),
 }
 REFUSED = {
@@ -52,6 +63,7 @@ REFUSED = {
     "header only": (LINES[0], "has column names but no rows"),
     "header with no line end": (LINES[0].strip(), "no rows"),
     "short row": (CLEAN + "\n7,red\n", "row 27 ('7,red') has 2 cells where row 1 has 3"),
+    "short header": ("x,y\nr1,1,a\nr2,2,b\n", "name every column in the header"),
     "long row": (CLEAN + "7,dark, red,no\n", "row 26 ('7,dark, red,no') has 4 cells"),
     "space before a quote": (CLEAN + '7, "dark, red",no\n', "a space before an opening quote"),
     "open quote": (CLEAN.replace("green", '"green', 1), "row 3 "),
@@ -119,6 +131,11 @@ def test_a_file_without_a_header(command, clean_tree):
     assert "has 3 columns, but --names gives 2" in command.error("fit t.csv --target y --names x,y")
 
 
+def test_decimal_commas_do_not_pass_for_separators_in_a_file_without_a_header(command):
+    assert "--sep ';'" in command.error("fit --no-header --target column2", write("1,5;a\n3,5;b\n"))
+    command.ok("fit t.csv --no-header --target column2 --sep ,")
+
+
 def test_rows_joined_by_two_stray_quotes_draw_a_warning(command):
     result = command.fit(write(CLEAN.replace("red", '"', 2)))
     assert "row 2 holds" in result.err
@@ -147,10 +164,11 @@ def test_a_folder_is_read_in_natural_order_with_its_partitions(command):
     for part in range(12):
         # Only the later files need fractions.
         x = pa.array([part + 0.5] if part > 5 else [part])
-        write_columns(f"data/site={'ab'[part > 8]}/part.{part}.parquet", x=x, y=[part > 2])
+        write_columns(f"data/site={['007', '8'][part > 8]}/part.{part}.parquet", x=x, y=[part > 2])
     write("", "data/_SUCCESS")
     command.fit("data")
     assert list(gputree.load("m").feature_names_in_) == ["x", "site"]
+    assert saved_columns()["site"].categories == ("007", "8")
     rows = command.ok("predict m data --keep x").rows
     assert [float(row["x"]) for row in rows] == [part + 0.5 * (part > 5) for part in range(12)]
     assert [row["prediction"] for row in rows] == ["False"] * 3 + ["True"] * 9

@@ -65,6 +65,14 @@ def test_too_few_rows_give_a_model_but_no_score(command):
     assert list(gputree.load("m").classes_) == ["a"]
 
 
+def test_a_fold_that_cannot_be_fitted_costs_only_the_score(command):
+    out = command.ok(
+        "fit --target y --out m --criterion poisson", write("x,y\n" + "1,0\n" * 11 + "2,1\n")
+    ).out
+    assert "No score, as a fit on part of the rows failed" in out
+    assert gputree.load("m").tree_.value[0, 0, 0] == pytest.approx(1 / 12)
+
+
 def test_an_interrupted_score_leaves_the_model_saved(command, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
