@@ -25,6 +25,8 @@ NODE_FIELDS = {
 }
 # The midpoint of two float32 values has a bit more than they do, and one for each binade between them.
 MIDPOINT_BITS = 16
+# How far the midpoint of two decimals may lie from its own decimal; most where their signs differ.
+DECIMAL_ULPS = 64
 
 
 def to_sklearn(record: Record) -> Any:
@@ -87,7 +89,7 @@ def _float32_thresholds(thresholds: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = thresholds.astype(np.float32)
         decimal = rounded.astype(str).astype(np.float64)
-        on_decimal = np.abs(decimal - thresholds) <= 4 * np.spacing(np.abs(thresholds))
+        on_decimal = np.abs(decimal - thresholds) <= DECIMAL_ULPS * np.spacing(np.abs(thresholds))
     goes_left = decimal <= thresholds
     moved = np.where(goes_left, rounded, np.nextafter(rounded.astype(np.float64), -np.inf))
     return np.where(on_decimal & (goes_left != (rounded <= thresholds)), moved, thresholds)
@@ -122,7 +124,7 @@ def _is_too_fine(cut: float) -> bool:
     if (cut / step * 2**MIDPOINT_BITS).is_integer():
         return False  # a midpoint of float32 values
     short = Decimal(f"{cut:.12g}").normalize()
-    if abs(float(short) - cut) <= 2 * math.ulp(cut):
+    if abs(float(short) - cut) <= DECIMAL_ULPS * math.ulp(cut):
         # A midpoint of decimals: they lie at least a last digit away, or five if it ends in 5.
         _, digits, exponent = short.as_tuple()
         return 10.0 ** int(exponent) * (5 if digits[-1] == 5 else 1) <= step / 2
