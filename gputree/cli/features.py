@@ -86,24 +86,26 @@ def _read_text(sheet: Sheet, name: str, text: Cells, numeric: bool) -> Feature:
     if numeric or (sheet.is_text and kind != "category"):
         way_out = "" if numeric else f"use {flag('--categorical', name)} or {flag('--drop', name)}"
         return _measure(sheet, name, kind, convert(sheet, name, text, kind, way_out))
-    doubt = _doubt_of_numbers(sheet, name, text, always=kind == "number")
+    doubt = _doubt_of_numbers(sheet, name, text, meant=kind == "number")
     if doubt and kind == "number":
-        warn(f"{sheet.path}: column {quoted(name)} is stored as text; {doubt}; see --numeric and --missing")
+        warn(f"{sheet.path}: column {quoted(name)} is stored as text; {doubt}")
     if is_identifier(text):
         remark = f"an identifier ({pc.count_distinct(text).as_py():,} distinct texts; --categorical keeps it)"
         return Feature(name, remark=_joined(remark, doubt))
     return _category(sheet, name, text, doubt)
 
 
-def _doubt_of_numbers(sheet: Sheet, name: str, text: Cells, always: bool) -> str:
+def _doubt_of_numbers(sheet: Sheet, name: str, text: Cells, meant: bool) -> str:
     """Why text that is mostly numbers is not read as numbers."""
     numbers = cells.number_mask(text, sheet.dialect)
-    if not always and pc.mean(numbers).as_py() < 0.5:
+    if not meant and pc.mean(numbers).as_py() < 0.5:
         return ""
     stray = cells.first(pc.invert(numbers))
     if stray < 0:
         return f"numbers taken for codes ({flag('--numeric', name)} reads them as amounts)"
-    return f"mostly numbers, but {sheet.cell(name, stray)}"
+    return f"mostly numbers, but {sheet.cell(name, stray)}" + (
+        " (see --numeric and --missing)" if meant else ""
+    )
 
 
 def _category(sheet: Sheet, name: str, values: Cells, doubt: str = "") -> Feature:

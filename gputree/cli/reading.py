@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
+import pyarrow.fs
 import pyarrow.parquet
 
 from gputree.cli import layout
@@ -18,7 +19,7 @@ from gputree.export.wording import counted
 
 # The longest row that can be read.
 BLOCK_BYTES = 16 * 2**20
-# Whole row groups. In pyarrow's smaller batches 1M x 28 took five times as long to read, and then a copy.
+# Whole row groups: pyarrow's smaller batches are slower to read and must be joined again.
 BATCH_ROWS = 2**20
 
 
@@ -67,7 +68,11 @@ def _read_parquet(path: Path) -> pa.Table:
             # A partition such as code=007 must keep its zeros.
             padded = any(re.search(rf"{re.escape(field.name)}=0\d", name) for name in names)
             schema = schema.append(field.with_type(pa.string()) if padded else field)
-    return pyarrow.dataset.dataset(names, schema=schema, **partitioning).to_table(batch_size=BATCH_ROWS)
+    # Mapped and not buffered, a file is never copied whole, which was most of the time of reading it.
+    mapped = pyarrow.fs.LocalFileSystem(use_mmap=True)
+    unbuffered = pyarrow.dataset.ParquetFragmentScanOptions(pre_buffer=False)
+    dataset = pyarrow.dataset.dataset(names, schema=schema, filesystem=mapped, **partitioning)
+    return dataset.to_table(batch_size=BATCH_ROWS, fragment_scan_options=unbuffered)
 
 
 def _parquet_schema(file: Path) -> pa.Schema:

@@ -14,7 +14,7 @@ from gputree.cli.scoring import Score, measures
 from gputree.cli.sheet import Sheet
 from gputree.export.wording import column_names, counted, printable, shorten, statistic
 
-MOST_COLUMNS_LISTED = 30
+MOST_COLUMNS_LISTED = 20
 MOST_CLASSES_LISTED = 8
 MOST_IMPORTANCES = 10
 WIDEST_CELL = 40
