@@ -13,6 +13,7 @@ struct Frontier {
     const double* weight;
     const u64* path;
     // Each of the rest is null where it does not bind.
+    const double* offsets;  // [places, masses]: what a unit of weight adds to uncentre a mass, for Poisson
     const double* min_leaf_weight;
     const double* lower;
     const double* upper;
@@ -48,6 +49,10 @@ struct Scorer {
     // Masses that the node lacks add nothing. But Poisson allows no cut of an output that sums to zero.
     __device__ bool skips(int slot) const { return masses[slot] == 0.0 && !layout.is_regression(); }
 
+    __device__ double offset(int slot) const {
+        return !COUNTING && frontier.offsets ? frontier.offsets[(i64)place * layout.n_masses + slot] : 0.0;
+    }
+
     __device__ bool allows(int left_count, double left_weight) const {
         if (min(left_count, count - left_count) < frontier.min_samples_leaf) return false;
         return !frontier.min_leaf_weight || fmin(left_weight, weight - left_weight) >= frontier.min_leaf_weight[place];
@@ -59,8 +64,11 @@ struct Scorer {
             return minus_infinity();
         double imbalance = left_mass * right_weight - right_mass * left_weight;
         if (!layout.deviance) return imbalance * imbalance;
-        if (layout.is_regression() && fmin(left_mass, right_mass) == 0.0) return minus_infinity();
         double share = masses[slot] / weight, difference = imbalance / weight;
+        if (layout.is_regression()) {
+            share += offset(slot), left_mass += left_weight * offset(slot), right_mass += right_weight * offset(slot);
+            if (fmin(left_mass, right_mass) == 0.0) return minus_infinity();
+        }
         return divergence(left_mass, left_weight * share, difference) +
                divergence(right_mass, right_weight * share, -difference);
     }
@@ -94,7 +102,8 @@ struct Part {
 };
 
 // One side's part of a mass's term, to within the rounding margin; 0 for a side of no weight.
-__device__ inline double rough_side(bool deviance, Part side, double share) {
+__device__ inline double rough_side(bool deviance, Part side, double share, double offset) {
+    if (!COUNTING) side.mass += side.weight * offset, share += offset;
     double expected = side.weight * share, deviation = side.mass - expected;
     if (deviance) return side.mass * log(fmax(side.mass, 1e-300) / fmax(expected, 1e-200)) - deviation;
     return deviation * deviation / fmax(side.weight, 1e-300);
@@ -105,8 +114,10 @@ __device__ inline double rough_side(bool deviance, Part side, double share) {
 // The part of the bin that goes left lies within a polygon, and the term is convex, so it peaks at a corner.
 // A row's mass is between 0 and `reach` times its weight, and no part's mass exceeds its expected mass by
 // more than `excess`.
-__device__ inline double term_bound(const Layout& layout, Part before, Part bin, Part total, double excess, double reach) {
-    double share = total.mass / total.weight;
+__device__ inline double term_bound(const Scorer& scorer, int slot, Part before, Part bin, double excess, double reach) {
+    const Layout& layout = scorer.layout;
+    Part total = {scorer.masses[slot], scorer.weight};
+    double share = total.mass / total.weight, offset = scorer.offset(slot);
     Part after = total.minus(before).minus(bin), steep = {bin.mass, bin.mass}, idle = {0.0, 0.0};
     if (layout.is_regression()) {
         excess += bin.weight * share * 0x1p-50;  // what rounding took from the rows' expected masses
@@ -119,7 +130,7 @@ __device__ inline double term_bound(const Layout& layout, Part before, Part bin,
     for (int corner = 0; corner < (layout.is_regression() ? 6 : 4); ++corner) {
         Part part = corner < 2 ? Part{0.0, 0.0} : corner < 4 ? steep : idle, rest = bin.minus(part);
         Part left = before.plus(corner % 2 ? rest : part), right = after.plus(corner % 2 ? part : rest);
-        peak = fmax(peak, rough_side(layout.deviance, left, share) + rough_side(layout.deviance, right, share));
+        peak = fmax(peak, rough_side(layout.deviance, left, share, offset) + rough_side(layout.deviance, right, share, offset));
     }
     return peak;
 }

@@ -46,7 +46,7 @@ __device__ inline bool could_reach(double needed, const Line& line, const Scorer
         double start = line.left(slot, bin - 1, missing_left) - before * share, end = start + (mass - inside * share);
         double rise = layout.is_regression() ? excess(slot) : mass * (1.0 - share);
         double furthest = fmax(start + rise, rise - end);
-        squares += layout.deviance ? furthest * furthest / share : furthest * furthest;
+        squares += layout.deviance ? furthest * furthest / (share + scorer.offset(slot)) : furthest * furthest;
     }
     double balance = fmin(before * (total - before), (before + inside) * (total - before - inside));
     if (squares * total < needed * balance) return false;
@@ -54,8 +54,8 @@ __device__ inline bool could_reach(double needed, const Line& line, const Scorer
     double bound = 0.0;
     for (int slot = 0; slot < layout.n_masses; ++slot)
         if (scorer.masses[slot] > 0.0)
-            bound += term_bound(layout, {(double)line.left(slot, bin - 1, missing_left), before},
-                                {(double)line.inside(slot, bin), inside}, {scorer.masses[slot], total}, excess(slot), reach);
+            bound += term_bound(scorer, slot, {(double)line.left(slot, bin - 1, missing_left), before},
+                                {(double)line.inside(slot, bin), inside}, excess(slot), reach);
     return bound >= needed;
 }
 

@@ -29,6 +29,7 @@ struct Units {
     const int* shift;
     const double* reach;
     const double* centre;  // [nodes, outputs]
+    const double* offset;
     const double* top;
     const double* mean;
 };
@@ -62,8 +63,9 @@ struct Statistics {
     }
 
     // Poisson forbids a child of sum zero, so a positive target must not round to nothing.
-    __device__ double least(i64 row, int output) const {
-        return layout.deviance && targets[row * layout.n_outputs + output] > 0.0;
+    __device__ double least(i64 row, int node, int output) const {
+        return layout.deviance && targets[row * layout.n_outputs + output] > 0.0 &&
+               units.offset[(i64)node * layout.n_outputs + output] == 0.0;
     }
 
     // Whole weights multiply a rounded value, so that they act exactly as repeated rows.
@@ -72,7 +74,7 @@ struct Statistics {
     }
 
     __device__ double mass(i64 row, int node, int slot) const {
-        if (layout.is_regression()) return weigh(scaled(row, node, slot), weight(row, node), least(row, slot));
+        if (layout.is_regression()) return weigh(scaled(row, node, slot), weight(row, node), least(row, node, slot));
         return class_slot(row, output_of_mass[slot]) == slot ? weight(row, node) : 0.0;
     }
 
@@ -86,7 +88,7 @@ struct Statistics {
         double row_weight = weight(row, node);
         for (int output = 0; output < layout.n_outputs; ++output) {
             if (layout.regression) {
-                double row_mass = weigh(scaled(row, node, output), row_weight, least(row, output));
+                double row_mass = weigh(scaled(row, node, output), row_weight, least(row, node, output));
                 double excess = ceil(row_mass - row_weight * units.mean[(i64)node * layout.n_outputs + output]);
                 add(output, (Sum)row_mass);
                 if (excess > 0.0) add(layout.n_masses + output, (Sum)excess);

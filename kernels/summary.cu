@@ -80,12 +80,15 @@ __device__ inline void sum_classes(Tile tile, const Statistics& statistics, int 
 }
 
 __device__ inline void sum_targets(Tile tile, const Statistics& statistics, int output, i64* out, int n_moments) {
+    int node = tile.owner;
+    i64 cell = (i64)node * statistics.layout.n_outputs + output;
+    double offset = statistics.units.offset[cell], top = statistics.units.top[cell], reach = statistics.units.reach[node];
     Words mass = {0.0, 0.0}, spread = {0.0, 0.0};
     for (int i = lane(); i < tile.count; i += WARP) {
-        int row = tile.rows[i], node = tile.owner;
-        double scaled = statistics.scaled(row, node, output), top = statistics.units.top[(i64)node * statistics.layout.n_outputs + output];
-        double own = statistics.layout.deviance ? divergence(scaled, top, scaled - top) : scaled * (scaled / statistics.units.reach[node]);
-        mass.add(words_of(statistics, row, node, scaled, statistics.least(row, output)));
+        int row = tile.rows[i];
+        double scaled = statistics.scaled(row, node, output);
+        double own = statistics.layout.deviance ? divergence(scaled + offset, top + offset, scaled - top) : scaled * (scaled / reach);
+        mass.add(words_of(statistics, row, node, scaled, statistics.least(row, node, output)));
         spread.add(words_of(statistics, row, node, own, 0.0));
     }
     flush(mass, out + output, n_moments);

@@ -101,13 +101,17 @@ class Units(NamedTuple):
     shift: Array  # int32
     reach: Array
     centre: Array  # [nodes, outputs]; no columns for classes
-    top: Array  # as centre, in fixed point: the greatest target, from which Poisson deviance is measured
+    # Poisson's terms need uncentred targets. As centre, in fixed point: the centre, and the greatest target.
+    offset: Array
+    top: Array
     mean: Array  # as centre, in fixed point; known once the node is summed
 
     def take(self, nodes: Array) -> "Units":
         return Units(*(field.take(nodes, axis=0) for field in self))
 
 
-def rounding_margin(layout: Layout, weight: Array, reach: Array) -> Array:
+def rounding_margin(layout: Layout, weight: Array, units: Units, nodes: Array) -> Array:
     """More than a rough score or a bound can be off by in a node, RELATIVE_MARGIN aside."""
-    return 2.0**-42 * layout.n_outputs * weight * (reach if layout.deviance else reach * reach)
+    reach = units.reach[nodes]
+    scale = reach + units.offset[nodes].max(axis=1, initial=0.0) if layout.deviance else reach * reach
+    return 2.0**-42 * layout.n_outputs * weight * scale

@@ -33,6 +33,9 @@ class Level(NamedTuple):
         infinity = np.array([np.inf])
         return cls(np.array([n_rows]), ties.root_path(seed), np.zeros(1, np.intp), -infinity, infinity)
 
+    def take(self, nodes: Array) -> "Level":
+        return Level._make(field[nodes] for field in self)
+
 
 def grow(
     backend: Backend,
@@ -40,11 +43,13 @@ def grow(
     level: Level,
     total_weight: float | None = None,
     on_level: Callable[[Array], None] = lambda count: None,
+    hand_off: Callable[[Level, Array, int], Array] | None = None,
 ) -> Tree:
     """Grows the roots in ``level``, which become the first nodes of the result.
 
     ``total_weight`` is that of the whole tree's rows, if these roots are only part of it. ``on_level``
-    is given the row counts of each level's nodes.
+    is given the row counts of each level's nodes. ``hand_off`` is given a level, its nodes that may be split
+    and the number of its first node, and returns a mask of those that it takes over; here they stay leaves.
     """
     draft = Draft(settings)
     best_first = None if settings.max_leaf_nodes is None else BestFirst(settings.max_leaf_nodes)
@@ -61,6 +66,8 @@ def grow(
         draft.add_level(summary.value, summary.impurity, level.n_rows, summary.weight)
 
         frontier = _frontier(settings, level, summary, parents, total_weight)
+        if hand_off:
+            frontier = frontier.take(~hand_off(level, frontier.nodes, draft.level_start))
         if not len(frontier.nodes):
             break
         splits = find_splits(backend, settings, frontier, summary.units)
@@ -98,10 +105,15 @@ def _frontier(
     )
     if settings.max_depth is not None:
         may_split &= level.depth < settings.max_depth
-    if min_weight:
-        may_split &= summary.weight >= 2 * min_weight
-    nodes = np.flatnonzero(may_split)
     units = summary.units
+    min_leaf_weight = np.zeros(len(may_split))
+    if min_weight:
+        with np.errstate(over="ignore"):
+            min_leaf_weight = np.ldexp(min_weight, units.weight_shift)
+        # Fractional weights are rounded by up to a unit a row, which must not refuse a leaf at the limit.
+        min_leaf_weight -= summary.rounded * (level.n_rows + 1.0)
+        may_split &= summary.fixed_weight >= 2 * min_leaf_weight
+    nodes = np.flatnonzero(may_split)
     lower, upper = level.lower[nodes], level.upper[nodes]
     if settings.monotonic is not None and units.centre.size:
         with np.errstate(over="ignore"):
@@ -111,9 +123,7 @@ def _frontier(
         n_rows=level.n_rows[nodes],
         masses=summary.masses.take(nodes, axis=0),
         weight=summary.fixed_weight[nodes],
-        min_leaf_weight=np.ldexp(min_weight, units.weight_shift[nodes])
-        if min_weight
-        else np.zeros(len(nodes)),
+        min_leaf_weight=min_leaf_weight[nodes],
         lower=lower,
         upper=upper,
         path=level.path[nodes],

@@ -19,6 +19,7 @@ class Summary(NamedTuple):
     value: Array  # [nodes, outputs, classes]
     impurity: Array
     pure: Array
+    rounded: bool  # whether the weights were
 
 
 def summarise(rows: Rows, count: Array) -> Summary:
@@ -40,7 +41,7 @@ def summarise(rows: Rows, count: Array) -> Summary:
         pure = _add_columns(np.minimum(masses, 1.0)) == layout.n_outputs
     if not layout.whole:
         weight = np.ldexp(weight, -units.weight_shift)
-    return Summary(units, masses, fixed_weight, weight, value, impurity, pure)
+    return Summary(units, masses, fixed_weight, weight, value, impurity, pure, not layout.whole)
 
 
 def gains(layout: Layout, units: Units, nodes: Array, score: Array, total_weight: float) -> Array:
@@ -68,7 +69,7 @@ def _choose_units(rows: Rows, count: Array) -> tuple[Units, Array]:
     """Also gives each output's one value, where a node has only one, else NaN."""
     layout = rows.layout
     zeros, no_columns = np.zeros(len(count), np.int32), np.empty((len(count), 0))
-    units = Units(zeros, zeros, np.ones(len(count)), no_columns, no_columns, no_columns)
+    units = Units(zeros, zeros, np.ones(len(count)), *[no_columns] * 4)
     if layout.whole and not layout.regression:
         return units, no_columns
     extremes = rows.extremes()
@@ -77,12 +78,15 @@ def _choose_units(rows: Rows, count: Array) -> tuple[Units, Array]:
     if not layout.regression:
         return units, no_columns
     low, high = values_of(extremes.low), values_of(extremes.high)
-    centre = np.zeros_like(low) if layout.deviance else low
     # The bits that weights leave over go to the target.
     bits = SUM_BITS - _bits(extremes.weight) if layout.whole else zeros
-    shift = bits - np.frexp((high - centre).max(axis=1))[1]
-    top = np.maximum(np.ldexp(high - centre, shift[:, None]), 1.0)
-    units = Units(units.weight_shift, shift, np.ldexp(1.0, bits), centre, top, np.zeros_like(centre))
+    shift = bits - np.frexp((high - low).max(axis=1))[1]
+    offset = top = unknown = np.zeros_like(low)
+    if layout.deviance:
+        # Of an output that does not vary, all that matters is whether it is zero.
+        offset = np.where(low < high, np.ldexp(low * (low < high), shift[:, None]), low > 0)
+        top = np.maximum(np.ldexp(high - low, shift[:, None]), 1.0)
+    units = Units(units.weight_shift, shift, np.ldexp(1.0, bits), low, offset, top, unknown)
     return units, np.where(low == high, low, np.nan)
 
 
@@ -107,7 +111,8 @@ def _describe_targets(layout: Layout, units: Units, moments: Array, constant: Ar
     mean, spread = averages[:, : layout.n_outputs], averages[:, layout.n_outputs :]
     reach, shift = units.reach[:, None], units.shift[:, None]
     if layout.deviance:
-        impurity = np.ldexp(spread - divergence(mean, units.top, mean - units.top), -shift)
+        of_mean = divergence(mean + units.offset, units.top + units.offset, mean - units.top)
+        impurity = np.ldexp(spread - of_mean, -shift)
     else:
         impurity = np.ldexp(spread * reach - mean * mean, -2 * shift)
     varies = np.isnan(constant)

@@ -34,7 +34,8 @@ class Contest:
             upper=frontier.upper if bounded else None,
             eligible=frontier.eligible,
             monotonic=settings.monotonic,
-            margins=rounding_margin(rows.layout, frontier.weight, units.reach[frontier.nodes]),
+            margins=rounding_margin(rows.layout, frontier.weight, units, frontier.nodes),
+            offsets=units.offset[frontier.nodes] if settings.criterion == "poisson" else None,
         )
         self.margins = struct.pop("margins")
         self.frontier_struct = struct | {

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 
 from gputree.arrays import Array
 from gputree.backends.bins import N_CODES, choose_bins, sample_positions
-from gputree.backends.interface import Backend, Frontier, Splits
-from gputree.backends.numpy.bin import sorted_sample
+from gputree.backends.coding import Coding, Roots, are_whole, whole_total
+from gputree.backends.interface import Backend
+from gputree.backends.numpy.bin import Panel, sorted_sample
 from gputree.backends.numpy.contest import Contest
 from gputree.backends.numpy.edges import OpenBins
 from gputree.backends.numpy.matrix import Matrix
@@ -17,8 +19,8 @@ from gputree.backends.numpy.rows import NumpyRows
 from gputree.backends.numpy.search import HistogramSearch, spans_of
 from gputree.backends.numpy.segments import Segments
 from gputree.backends.numpy.workers import Workers, start_workers
-from gputree.backends.sums import MAX_WHOLE_WEIGHT, Layout, Units
-from gputree.backends.tuning import Tuning, stretches, tuned
+from gputree.backends.sums import Layout
+from gputree.backends.tuning import Tuning, stretches
 from gputree.problem import Data, Settings
 
 TUNING = Tuning(
@@ -31,20 +33,31 @@ TUNING = Tuning(
 )
 
 
+def list_rows(data: Data) -> Array:
+    """The rows of positive weight."""
+    if data.weights is None:
+        return np.arange(len(data.X), dtype=np.int32)
+    return np.flatnonzero(data.weights).astype(np.int32)
+
+
+def choose_coding(data: Data, order: Array, settings: Settings, tuning: Tuning) -> Coding:
+    weights, sampled = data.weights, order[sample_positions(len(order))]
+    layout = Layout.of(settings, weights is not None, weights is None or are_whole(whole_total(weights)))
+    groups = stretches(settings.n_features, 2 * tuning.block_cells // len(sampled))
+    sample = (keys for group in groups for keys in sorted_sample(Matrix(data.X[:, group]), sampled))
+    return Coding(layout, choose_bins(sample, settings))
+
+
 @contextmanager
-def open_backend(data: Data, settings: Settings, threads: int) -> Iterator[tuple[Backend, int]]:
-    weights = data.weights
-    if weights is None:
-        order, whole = np.arange(len(data.X), dtype=np.int32), True
-    else:
-        order = np.flatnonzero(weights).astype(np.int32)
-        whole = bool((weights == np.rint(weights)).all() and weights.sum() <= MAX_WHOLE_WEIGHT)
-    layout = Layout.of(settings, weights is not None, whole)
-    bins = choose_bins(sorted_sample(Matrix(data.X), order[sample_positions(len(order))]), settings)
-    n_rows, tuning = len(order), tuned(TUNING)
+def open_backend(
+    data: Data, settings: Settings, tuning: Tuning, threads: int, roots: Roots | None
+) -> Iterator[tuple[Backend, int]]:
+    order = list_rows(data)
+    n_rows = len(order)
+    roots = roots or Roots(choose_coding(data, order, settings, tuning), np.array([n_rows]))
     with start_workers(threads) as workers:
-        segments = Segments(order, np.zeros(1, np.intp), np.array([n_rows]))
-        rows = NumpyRows(data, settings, layout, bins, segments, workers, tuning)
+        segments = Segments(order, roots.start, roots.n_rows)
+        rows = NumpyRows(data, settings, *roots.coding, segments, workers, tuning)
         del order, segments  # the first partition frees them
         yield Backend(rows, NumpySearch(rows, settings, workers, tuning)), n_rows
 
@@ -53,38 +66,41 @@ class NumpySearch(HistogramSearch):
     def __init__(self, rows: NumpyRows, settings: Settings, workers: Workers, tuning: Tuning) -> None:
         super().__init__(rows, settings, workers, tuning)
         self._rows = rows
-        # Sorting costs by the row and a histogram by the bin.
-        self._small_rows = tuning.small_node_rows * self._n_bins // (settings.n_features * N_CODES)
+        # With one or two features most bins stay open, so sorting pays up to far larger nodes.
+        small = tuning.small_node_rows
+        n_numeric = max(1, np.count_nonzero(settings.n_categories == 0))
+        larger = min(small * small // n_numeric**3, tuning.block_cells // 4 // n_numeric)
+        self._small_rows = max(small, larger) if settings.splitter == "best" else small
 
-    def find_splits(self, frontier: Frontier, units: Units) -> Splits:
-        contest = Contest(self._settings, self._rows.layout, frontier, units)
-        small = frontier.n_rows <= self._small_rows
-        self._search(contest, np.flatnonzero(~small))
-        if small.any():
-            self._sort_nodes(contest, np.flatnonzero(small))
-        return contest.winners()
+    def _sorted_rows(self, panel: Panel) -> int:
+        # Sorting costs by the row, and a histogram by the bin.
+        return 0 if panel.categorical else self._small_rows * panel.width // N_CODES
 
-    def _sort_nodes(self, contest: Contest, places: Array) -> None:
-        rows, count = self._rows, contest.frontier.n_rows[places]
-        sources: list[tuple[Array, int | None]] = []
-        for number, panel in enumerate(rows.panels):
-            if panel.categorical:
-                for part in stretches(len(places), self._tuning.histogram_bytes // self._node_bytes):
-                    histogram = rows.histogram(contest.frontier.nodes[places[part]], contest.units, number)
-                    self._scan_panel(contest, places[part], number, histogram, np.arange(len(histogram)))
-            elif self._settings.splitter != "best":
-                sources.append((panel.features, number))
-        numeric = np.flatnonzero(self._settings.n_categories == 0)
-        if self._settings.splitter == "best" and len(numeric):
-            sources.append((numeric, None))
+    def _sort_small_nodes(self, contest: Contest) -> None:
+        n_rows = contest.frontier.n_rows
+        panels = self._rows.panels
+        limits = [self._sorted_rows(panel) for panel in panels]
+        # (places, features, the panel whose codes are sorted)
+        groups: list[tuple[Array, Array, int | None]] = []
+        if self._settings.splitter == "best":
+            for low, high in pairwise(sorted({0, *limits})):
+                features = [
+                    panel.features for panel, limit in zip(panels, limits, strict=True) if limit >= high
+                ]
+                places = np.flatnonzero((low < n_rows) & (n_rows <= high))
+                groups.append((places, np.sort(np.concatenate(features)), None))
+        else:
+            groups = [
+                (np.flatnonzero(n_rows <= limit), panels[i].features, i) for i, limit in enumerate(limits)
+            ]
+        max_cells = self._tuning.block_cells // 4
         tasks = [
             (places[batch], features, number)
-            for features, number in sources
-            for batch in plan_batches(
-                count, contest.n_present[places], len(features), self._tuning.block_cells // 4
-            )
+            for places, features, number in groups
+            if len(places)
+            for batch in plan_batches(n_rows[places], contest.n_present[places], len(features), max_cells)
         ]
-        self._workers.map(lambda task: sort_nodes(contest, rows, *task), tasks)
+        self._workers.map(lambda task: sort_nodes(contest, self._rows, *task), tasks)
 
     def _settle_small(self, contest: Contest, bins: OpenBins) -> OpenBins:
         is_small = bins.n_rows <= self._tuning.sorted_span_rows

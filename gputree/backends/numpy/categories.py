@@ -74,7 +74,8 @@ class _Lines:
     def _contenders(self, left: Sums, valid: Array) -> tuple[Array, ...]:
         contest, total = self._contest, self._total.at(slice(None), None)
         valid = contest.restrict(valid, self._places[:, None], self._features[:, None], left, total)
-        rough = np.where(valid, rough_score(contest.layout.deviance, left, total), -np.inf)
+        offset = contest.offset(self._places[:, None])
+        rough = np.where(valid, rough_score(contest.layout.deviance, left, total, offset), -np.inf)
         return np.nonzero(valid & (rough >= contest.floor(self._places, rough.max(axis=1))[:, None]))
 
     def _enter(self, lines: Array, left: Sums, rank: Array, members: Array) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends import ties
 from gputree.backends.interface import NO_FEATURE, SET_BYTES, Frontier, Splits
-from gputree.backends.numpy.criteria import Sums, exact_score
+from gputree.backends.numpy.criteria import Offset, Sums, exact_score
 from gputree.backends.sums import RELATIVE_MARGIN, Layout, Units, rounding_margin
 from gputree.problem import Settings
 
@@ -19,7 +19,7 @@ class Contest:
         self.settings, self.layout, self.frontier, self.units = settings, layout, frontier, units
         n_nodes = len(frontier.nodes)
         self.reach = units.reach[frontier.nodes]
-        self.margin = rounding_margin(layout, frontier.weight, self.reach)
+        self.margin = rounding_margin(layout, frontier.weight, units, frontier.nodes)
         # Masses that a node lacks add nothing to any score, so they are moved to the end and skipped.
         absent = np.zeros(frontier.masses.shape, bool) if layout.regression else frontier.masses == 0
         self.n_present = layout.n_masses - np.count_nonzero(absent, axis=1)
@@ -44,6 +44,12 @@ class Contest:
             self.frontier.masses[places, slots], self.frontier.weight[places], self._count[places]
         )
 
+    def offset(self, places: Array) -> Offset:
+        """[masses, ...] for Poisson."""
+        if self.layout.criterion != "poisson":
+            return 0.0
+        return self.units.offset.T[:, self.frontier.nodes[places]]
+
     def floor(self, places: Array, known: Array | None = None) -> Array:
         """A rough score below this cannot win. ``known`` holds rough scores of allowed candidates."""
         score = self._score[places] if known is None else np.maximum(self._score[places], known)
@@ -62,7 +68,9 @@ class Contest:
             least_weight = frontier.min_leaf_weight[places]
             valid &= (left.weight >= least_weight) & (total.weight - left.weight >= least_weight)
         if self.layout.criterion == "poisson":
-            valid &= ((left.masses > 0) & (left.masses < total.masses)).all(axis=0)
+            valid &= ((left.masses > 0) & (left.masses < total.masses) | (self.offset(places) > 0)).all(
+                axis=0
+            )
         if settings.monotonic is not None:
             direction = settings.monotonic[features]
             left_mean = left.masses[-1] / left.weight
@@ -87,7 +95,7 @@ class Contest:
 
         Ties go to the feature's priority, then to the lowest ``rank``, whose last bit sends missing left.
         """
-        score = exact_score(self.layout.deviance, left, total)
+        score = exact_score(self.layout.deviance, left, total, self.offset(places))
         priority = ties.priority(self.frontier.path[places], features)
         with self._lock:
             earlier = self._score[places]

@@ -8,6 +8,8 @@ from gputree.arrays import Array
 from gputree.backends.logarithm import divergence
 
 _TINY = 1e-300
+# What each unit of weight adds to a mass to undo its centring. Only Poisson's terms need that.
+Offset = Array | float
 
 
 class Sums(NamedTuple):
@@ -32,14 +34,14 @@ class Sums(NamedTuple):
         return Sums(self.masses[(slice(None), *index)], weight, count)
 
 
-def exact_score(deviance: bool, left: Sums, total: Sums) -> Array:
+def exact_score(deviance: bool, left: Sums, total: Sums, offset: Offset = 0.0) -> Array:
     """Weight times gain, with the same bits on every path. Both sides must have weight."""
     right_masses, right_weight = total.masses - left.masses, total.weight - left.weight
     imbalance = left.masses * right_weight - right_masses * left.weight
     if deviance:
-        share, difference = total.masses / total.weight, imbalance / total.weight
-        terms = divergence(left.masses, left.weight * share, difference)
-        terms += divergence(right_masses, right_weight * share, -difference)
+        share, difference = total.masses / total.weight + offset, imbalance / total.weight
+        terms = divergence(left.masses + left.weight * offset, left.weight * share, difference)
+        terms += divergence(right_masses + right_weight * offset, right_weight * share, -difference)
         terms[total.masses == 0] = 0.0
     else:
         terms = imbalance * imbalance
@@ -49,23 +51,31 @@ def exact_score(deviance: bool, left: Sums, total: Sums) -> Array:
     return score if deviance else score / (left.weight * right_weight) / total.weight
 
 
-def _rough_side(deviance: bool, mass: Array, weight: Array, share: Array) -> Array:
+def _rough_side(deviance: bool, mass: Array, weight: Array, share: Array, offset: Offset) -> Array:
     """One side's part of each mass's term, to within the rounding margin; 0 for a side of no weight."""
+    if isinstance(offset, np.ndarray):
+        mass, share = mass + weight * offset, share + offset
     expected = weight * share
     if deviance:
         return mass * np.log(np.maximum(mass, _TINY) / np.maximum(expected, 1e-200)) - mass + expected
     return (mass - expected) ** 2 / np.maximum(weight, _TINY)
 
 
-def rough_score(deviance: bool, left: Sums, total: Sums) -> Array:
+def rough_score(deviance: bool, left: Sums, total: Sums, offset: Offset) -> Array:
     share = total.masses / total.weight
-    terms = _rough_side(deviance, left.masses, left.weight, share)
-    terms += _rough_side(deviance, total.masses - left.masses, total.weight - left.weight, share)
+    terms = _rough_side(deviance, left.masses, left.weight, share, offset)
+    terms += _rough_side(deviance, total.masses - left.masses, total.weight - left.weight, share, offset)
     return terms.sum(axis=0)
 
 
 def bin_bound(
-    deviance: bool, before: Sums, inside: Sums, total: Sums, excess: Array | None, reach: Array
+    deviance: bool,
+    before: Sums,
+    inside: Sums,
+    total: Sums,
+    excess: Array | None,
+    reach: Array,
+    offset: Offset = 0.0,
 ) -> Array:
     """The most that any cut inside a bin can score.
 
@@ -89,7 +99,11 @@ def bin_bound(
     for part in corners:
         rest = mass - part[0], weight - part[1]
         for (left_mass, left_weight), (right_mass, right_weight) in ((part, rest), (rest, part)):
-            term = _rough_side(deviance, before.masses + left_mass, before.weight + left_weight, share)
-            term += _rough_side(deviance, after_masses + right_mass, after_weight + right_weight, share)
+            term = _rough_side(
+                deviance, before.masses + left_mass, before.weight + left_weight, share, offset
+            )
+            term += _rough_side(
+                deviance, after_masses + right_mass, after_weight + right_weight, share, offset
+            )
             np.maximum(peak, term, out=peak)
     return peak.sum(axis=0)

@@ -17,7 +17,7 @@ _PADDING_KEY = MISSING_KEY + (1 << 48)
 # Keys of values that float32 holds have this many low bits free.
 _PAYLOAD = (1 << 29) - 1
 # A batch this small costs its calls, not its cells, so it takes owners of any size.
-_FREE_CELLS = 8192
+_FREE_CELLS = 16384
 
 
 def plan_batches(count: Array, n_present: Array, n_features: int, max_cells: int) -> Iterator[Array]:

@@ -36,7 +36,9 @@ class NumpyRows:
     ) -> None:
         # `take` would copy a strided array whole at every call.
         weights = None if data.weights is None else np.ascontiguousarray(data.weights)
-        self._data = Data(data.X, np.ascontiguousarray(data.targets), weights)
+        # Labels are gathered at random, so they are worth making small enough for the cache.
+        dtype = np.float64 if layout.regression else np.min_scalar_type(max(layout.n_classes) - 1)
+        self._data = Data(data.X, np.ascontiguousarray(data.targets, dtype), weights)
         self.X = Matrix(data.X)
         self.layout = layout
         self.panels = plan_panels(bins, settings.n_categories)

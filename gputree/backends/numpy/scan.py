@@ -39,7 +39,10 @@ class Scan:
         self.slots = slots[self.stored]
         share = self.total.masses / self.total.weight
         self.share = share[self.stored, :, None, None]
-        emphasis = np.where(share > 0, 1.0 / share, 0.0) if layout.deviance else np.ones_like(share)
+        self._offset = contest.offset(places)
+        emphasis = (
+            np.where(share > 0, 1.0 / (share + self._offset), 0.0) if layout.deviance else np.ones_like(share)
+        )
         if self._paired:
             emphasis = emphasis.sum(axis=0, keepdims=True)
         self._emphasis = (emphasis * self.total.weight)[:, :, None, None]
@@ -77,7 +80,9 @@ class Scan:
         if contest.layout.deviance:
             columns, positions = np.divmod(by_owner.argmax(axis=1), estimate.shape[2])
             index: Index = np.arange(len(estimate)), columns, positions
-            known = np.where(valid[index], rough_score(True, self.pick(left, index), self.total), -np.inf)
+            known = np.where(
+                valid[index], rough_score(True, self.pick(left, index), self.total, self._offset), -np.inf
+            )
         else:
             known = by_owner.max(axis=1)
         valid &= estimate >= contest.floor(self.places, known)[:, None, None]
@@ -86,7 +91,7 @@ class Scan:
             return
         picked, total, places = self.pick(left, index), self.total.take(index[0]), self.places[index[0]]
         if contest.layout.deviance:
-            rough = rough_score(True, picked, total)
+            rough = rough_score(True, picked, total, contest.offset(places))
             np.maximum.at(known, index[0], rough)
             close = np.flatnonzero(rough >= contest.floor(places, known[index[0]]))
             index = index[0][close], index[1][close], index[2][close]
@@ -126,8 +131,15 @@ class Scan:
         before = Sums(*(field - part for field, part in zip(through, inside, strict=True)))
         total = self.total.take(owners)
         excess = None if excess is None else _pick(excess, index)
+        places = self.places[owners]
         bound = bin_bound(
-            contest.layout.deviance, before, inside, total, excess, contest.reach[self.places[owners]]
+            contest.layout.deviance,
+            before,
+            inside,
+            total,
+            excess,
+            contest.reach[places],
+            contest.offset(places),
         )
         least = contest.settings.min_samples_leaf
         still = (bound >= floor[owners]) & (through.n_rows > least) & (total.n_rows - before.n_rows > least)

@@ -34,53 +34,78 @@ class Histograms(Protocol):
     def span_histogram(self, spans: Spans, units: Units) -> SpanSums: ...
 
 
+class _PanelCache:
+    """One panel's histograms: built in batches, and kept for the next level's subtraction."""
+
+    def __init__(self, source: Histograms, number: int, settings: Settings, tuning: Tuning) -> None:
+        self._source, self._number = source, number
+        layout, panel = source.layout, source.panels[number]
+        bin_bytes = layout.n_slots * (4 if layout.counting else 8)
+        n_bins = sum(len(other.features) * other.width for other in source.panels)
+        self._capacity = layout.subtracts(settings) * tuning.cache_bytes // (n_bins * bin_bytes)
+        self.batch_size = max(1, tuning.histogram_bytes // (len(panel.features) * panel.width * bin_bytes))
+        # Below this, keeping a histogram costs more than building its child.
+        self.plan = CachePlan(
+            self._capacity, min(2 * panel.width * layout.n_slots, 4 * tuning.small_node_rows)
+        )
+        self._parents = self._kept = np.empty(0)
+
+    def next_level(self) -> None:
+        self.plan.next_level()
+        # The two buffers take turns, as fresh pages cost more than the copies into them.
+        self._parents, self._kept = self._kept, self._parents
+
+    def histogram(self, batch: Batch, units: Units) -> Array:
+        histogram = self._source.histogram(batch.built, units, self._number)
+        if len(batch.parents):
+            derived = self._parents[batch.parents]
+            derived -= histogram[: len(derived)]
+            histogram = np.concatenate([histogram, derived])
+        kept = np.flatnonzero(batch.kept >= 0)
+        if len(kept):
+            if len(self._kept) < self.plan.n_kept:
+                size = min(16 * self.plan.n_kept, self._capacity)
+                self._kept = np.empty((size, *histogram.shape[1:]), histogram.dtype)
+            self._kept[batch.kept[kept]] = histogram if len(kept) == len(histogram) else histogram[kept]
+        return histogram
+
+
 class HistogramSearch:
     """Open bins are histogrammed again until none is left."""
 
     def __init__(self, source: Histograms, settings: Settings, workers: Workers, tuning: Tuning) -> None:
         self._source, self._settings, self._workers, self._tuning = source, settings, workers, tuning
-        layout = source.layout
-        self._n_bins = sum(len(panel.features) * panel.width for panel in source.panels)
-        self._node_bytes = self._n_bins * layout.n_slots * (4 if layout.counting else 8)
-        # Below this, keeping a histogram costs more than building its child.
-        min_rows = min(2 * self._n_bins * layout.n_slots // settings.n_features, 4 * tuning.small_node_rows)
-        self._plan = CachePlan(layout.subtracts(settings) * tuning.cache_bytes // self._node_bytes, min_rows)
-        self._parents: dict[int, Array] = {}
-        self._kept: dict[int, Array] = {}
+        self._caches = [_PanelCache(source, number, settings, tuning) for number in range(len(source.panels))]
 
     def next_level(self) -> None:
-        self._plan.next_level()
-        self._parents, self._kept = self._kept, {}
+        for cache in self._caches:
+            cache.next_level()
 
     def find_splits(self, frontier: Frontier, units: Units) -> Splits:
         contest = Contest(self._settings, self._source.layout, frontier, units)
-        self._search(contest, np.arange(len(frontier.nodes)))
+        waiting: list[OpenBins] = []
+        self._sort_small_nodes(contest)
+        for number, (panel, cache) in enumerate(zip(self._source.panels, self._caches, strict=True)):
+            places = np.flatnonzero(frontier.n_rows > self._sorted_rows(panel))
+            for batch in cache.plan.plan(frontier, places, cache.batch_size) if len(places) else ():
+                entries = np.flatnonzero(batch.searched >= 0)
+                histogram = cache.histogram(batch, units)
+                waiting += self._scan_panel(contest, batch.searched[entries], number, histogram, entries)
+                del histogram  # before the next is made
+                self._refine_if_many(contest, waiting)
+        self._refine(contest, waiting)
         return contest.winners()
 
-    def _search(self, contest: Contest, places: Array) -> None:
-        batch_size = max(1, self._tuning.histogram_bytes // self._node_bytes)
-        waiting: list[OpenBins] = []
-        for batch in self._plan.plan(contest.frontier, places, batch_size):
-            entries = np.flatnonzero(batch.searched >= 0)
-            for number in range(len(self._source.panels)):
-                histogram = self._histogram(batch, contest.units, number)
-                waiting += self._scan_panel(contest, batch.searched[entries], number, histogram, entries)
-            if sum(bins.before.nbytes for bins in waiting) > self._tuning.histogram_bytes // 4:
-                self._refine(contest, waiting)
-        self._refine(contest, waiting)
+    def _sorted_rows(self, panel: Panel) -> int:
+        """Nodes of up to this many rows are sorted instead: with no rows at hand, none."""
+        return 0
 
-    def _histogram(self, batch: Batch, units: Units, number: int) -> Array:
-        histogram = self._source.histogram(batch.built, units, number)
-        if len(batch.parents):
-            derived = self._parents[number][batch.parents]
-            derived -= histogram[: len(derived)]
-            histogram = np.concatenate([histogram, derived])
-        kept = batch.kept >= 0
-        if kept.any():
-            if number not in self._kept:
-                self._kept[number] = np.empty((self._plan.n_kept, *histogram.shape[1:]), histogram.dtype)
-            self._kept[number][batch.kept[kept]] = histogram[kept]
-        return histogram
+    def _sort_small_nodes(self, contest: Contest) -> None:
+        pass
+
+    def _refine_if_many(self, contest: Contest, waiting: list[OpenBins]) -> None:
+        if sum(bins.before.nbytes for bins in waiting) > self._tuning.histogram_bytes // 4:
+            self._refine(contest, waiting)
 
     def _parts(self, contest: Contest, places: Array, bins_each: int) -> list[Array]:
         """Owners to scan at one time, those with like numbers of masses together."""
@@ -123,8 +148,7 @@ class HistogramSearch:
         span_bytes = (self._source.layout.n_slots + 2) * N_CODES * 8
         for part in stretches(len(bins.place), self._tuning.histogram_bytes // span_bytes):
             waiting += self._scan_spans(contest, bins.take(part))
-            if sum(found.before.nbytes for found in waiting) > self._tuning.histogram_bytes // 4:
-                self._refine(contest, waiting)
+            self._refine_if_many(contest, waiting)
         self._refine(contest, waiting)
 
     def _settle_small(self, contest: Contest, bins: OpenBins) -> OpenBins:

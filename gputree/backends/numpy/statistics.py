@@ -17,6 +17,8 @@ class Statistics:
         self._layout = layout
         self._units, self._nodes = units, nodes
         self.targets = data.targets.take(rows, axis=0)
+        if not layout.regression:
+            self.targets = self.targets.astype(np.intp)
         # Integers held as float64, or None for ones. The true weight is the same before rounding.
         self.weight = self._true_weight = None if data.weights is None else data.weights.take(rows)
         if self.weight is not None and not layout.whole:
@@ -57,7 +59,8 @@ class Statistics:
                 scaled = self._scaled(output)
                 if layout.deviance:
                     top = self._units.top[:, output].take(self._nodes)
-                    spread = divergence(scaled, top, scaled - top)
+                    offset = self._units.offset[:, output].take(self._nodes)
+                    spread = divergence(scaled + offset, top + offset, scaled - top)
                 else:
                     spread = scaled * (scaled / self._units.reach.take(self._nodes))
                 yield output, self._words(scaled, self._positive(output))
@@ -73,7 +76,9 @@ class Statistics:
 
     def _positive(self, output: int) -> Array | None:
         """Poisson forbids a child of sum zero, so a positive target must not round to nothing."""
-        return self.targets[..., output] > 0 if self._layout.deviance else None
+        if not self._layout.deviance:
+            return None
+        return (self.targets[..., output] > 0) & (self._units.offset[:, output].take(self._nodes) == 0)
 
     def _rounded(self, scaled: Array, least: Array | None) -> Array:
         rounded = np.rint(scaled if self._layout.whole else self.weight * scaled)
