@@ -12,8 +12,9 @@ import numpy as np
 
 from benchmarks.generated import Generated
 from gputree.builder.growth import Level, grow
-from gputree.fitting import open_backend
 from gputree.problem import Data, Resources, Settings
+from gputree.shards.budget import plan_budget
+from gputree.shards.local import open_backend
 
 
 @dataclass
@@ -52,7 +53,7 @@ def record_levels(data: Data, settings: Settings) -> list[LevelWork]:
         run(kernel, blocks, threads, shared_bytes, arguments)
 
     with (
-        open_backend(data, settings, Resources("cuda")) as (backend, n_rows),
+        open_backend(data, settings, plan_budget(data, settings, Resources("cuda"))) as (backend, n_rows),
         patch.object(launcher._Kernel, "run", recording_run),
     ):
         root = Level.root(n_rows, settings.seed)

@@ -1,61 +1,43 @@
-"""Runs the builder, or prediction, on the backend that was asked for."""
+"""Runs the builder, or prediction, on the backend that was asked for and within its memory."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends import to_host
-from gputree.backends.interface import Backend
-from gputree.backends.numpy import backend as numpy_backend
+from gputree.backends import is_device_array, to_host
 from gputree.backends.numpy import predict as numpy_predict
-from gputree.builder.growth import Level, grow
+from gputree.backends.tuning import stretches
 from gputree.problem import Data, Resources, Settings
+from gputree.shards.budget import plan_budget, refuse_below
+from gputree.shards.local import grow_whole
 from gputree.tree import Tree
+
+# What walking a row down the tree takes on the host, and the fewest rows worth a call.
+_WALKED_ROW_BYTES = 128
+_FEWEST_WALKED_ROWS = 512
 
 
 def grow_tree(data: Data, settings: Settings, resources: Resources) -> Tree:
-    with (
-        open_backend(data, settings, resources) as (backend, n_rows),
-        _progress(settings, resources.verbose) as on_level,
-    ):
-        return grow(backend, settings, Level.root(n_rows, settings.seed), on_level=on_level)
+    return grow_whole(data, settings, resources.verbose, plan_budget(data, settings, resources))
 
 
 def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
     """The leaf of each row: on the device if X is there and the backend is CUDA, else on the host."""
-    if resources.backend == "cuda":
-        from gputree.backends.cuda import predict as cuda_predict
+    limit = resources.memory_limit
+    refuse_below(_FEWEST_WALKED_ROWS * _WALKED_ROW_BYTES, limit, "prediction")
+    if resources.backend == "numpy":
+        return _find_on_host(tree, to_host(X), resources.threads, limit)
+    from gputree.backends.cuda import predict as cuda_predict
 
+    if is_device_array(X):
         return cuda_predict.find_leaves(tree, X)
-    return numpy_predict.find_leaves(tree, to_host(X), resources.threads)
+    leaves = cuda_predict.stream_leaves(tree, X, limit)
+    return _find_on_host(tree, X, resources.threads, None) if leaves is None else leaves
 
 
-def open_backend(
-    data: Data, settings: Settings, resources: Resources
-) -> AbstractContextManager[tuple[Backend, int]]:
-    """A backend whose one node holds the rows of positive weight, and how many those are."""
-    if resources.backend == "cuda":
-        from gputree.backends.cuda import backend as cuda_backend
-
-        return cuda_backend.open_backend(data, settings)
-    weights = None if data.weights is None else to_host(data.weights)
-    on_host = Data(to_host(data.X), to_host(data.targets), weights)
-    return numpy_backend.open_backend(on_host, settings, resources.threads)
-
-
-@contextmanager
-def _progress(settings: Settings, verbose: bool) -> Iterator[Callable[[Array], None]]:
-    if not verbose:
-        yield lambda count: None
-        return
-    from tqdm.auto import tqdm
-
-    total = None if settings.max_depth is None else settings.max_depth + 1
-    with tqdm(total=total, desc="Growing", unit="level") as bar:
-
-        def on_level(count: Array) -> None:
-            bar.set_postfix_str(f"{len(count):,} nodes, {count.sum():,} rows", refresh=False)
-            bar.update()
-
-        yield on_level
-        bar.total = bar.n
+def _find_on_host(tree: Tree, X: Array, threads: int, limit: int | None) -> Array:
+    if limit is None or len(X) * _WALKED_ROW_BYTES <= limit:
+        return numpy_predict.find_leaves(tree, X, threads)
+    leaves = np.empty(len(X), np.int64)
+    for rows in stretches(len(X), limit // _WALKED_ROW_BYTES):
+        leaves[rows] = numpy_predict.find_leaves(tree, X[rows], threads)
+    return leaves

@@ -1,5 +1,6 @@
 """Bin edges from a sorted sample. Every backend uses these, so "hist" trees agree too."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def sample_positions(n_rows: int) -> Array:
     return bounds[:-1] + offsets.astype(np.int64)
 
 
-def choose_bins(sample: Array, settings: Settings) -> Bins:
+def choose_bins(sample: Iterable[Array], settings: Settings) -> Bins:
     """``sample`` holds each feature's sorted keys."""
     edges = np.full((settings.n_features, N_CODES), np.inf)
     n_bins = np.empty(settings.n_features, np.intp)

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
+from gputree.problem import MAX_ROWS
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -22,6 +24,8 @@ class Tuning:
     block_cells: int
     # CUDA: shared memory for one histogram block. What does not fit is summed in global memory.
     shared_bytes: int = 0
+    # Rows in one place at a time. More are streamed.
+    load_rows: int = MAX_ROWS
 
 
 _forced: ContextVar[dict[str, int] | None] = ContextVar("forced_tuning", default=None)

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,6 +48,7 @@ class Gpu:
         self.counters = Counters()
         self.used_bytes = 0
         self.pooled_bytes = 0  # freed, but kept by the pool
+        self.pool_ceiling = ContextVar("pool_ceiling", default=float("inf"))  # of used_bytes
         # Re-entrant, because the garbage collector may free an array at any point.
         self.lock = threading.RLock()
         self._allocations = weakref.WeakSet()
@@ -58,7 +60,7 @@ class Gpu:
     def allocate(self, nbytes):
         size = -(-nbytes // ALLOCATION_UNIT) * ALLOCATION_UNIT
         with self.lock:
-            if self.used_bytes + size > self.memory_bytes:
+            if self.used_bytes + size > min(self.memory_bytes, self.pool_ceiling.get()):
                 self.pooled_bytes = 0
                 raise OutOfMemoryError(size, self.used_bytes)
             allocation = Allocation(nbytes, self.checked)

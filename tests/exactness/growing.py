@@ -37,7 +37,7 @@ def draw_sizes(seed):
     return {name: size for sizes in rng.choice(list(PATHS.values()), 3) for name, size in sizes.items()}
 
 
-def grow(task, backend="numpy", threads=1, **sizes):
+def problem_of(task):
     n_categories = np.zeros(task.X.shape[1], np.intp)
     for feature in task.categorical:
         n_categories[feature] = np.nan_to_num(task.X[:, feature]).max() + 1
@@ -55,8 +55,12 @@ def grow(task, backend="numpy", threads=1, **sizes):
         **rules,
     )
     targets = task.y.astype(np.int32 if task.classifies else np.float64)
+    return Data(task.X, targets, task.weights), settings
+
+
+def grow(task, backend="numpy", threads=1, memory_limit=None, **sizes):
     with forced(**sizes), warnings.catch_warnings(action="error", category=RuntimeWarning):
-        return grow_tree(Data(task.X, targets, task.weights), settings, Resources(backend, threads))
+        return grow_tree(*problem_of(task), Resources(backend, threads, memory_limit))
 
 
 def assert_exact(task):

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputree.arrays import AnyArray
 from gputree.backends.bins import choose_bins, sample_positions
+from gputree.backends.coding import Coding, Roots
 from gputree.backends.cuda.bin import list_rows, sorted_sample
 from gputree.backends.cuda.device import limits, working_memory
 from gputree.backends.cuda.grid import Segments
@@ -52,10 +53,18 @@ def upload_data(data: Data, tuning: Tuning) -> Data:
     return Data(to_device(data.X, tuning.block_cells), contiguous(data.targets), weights)
 
 
+def free_bytes(X: AnyArray) -> int:
+    """On the device that would work on X."""
+    with working_memory(X):
+        return limits().free_bytes
+
+
 @contextmanager
-def open_backend(data: Data, settings: Settings) -> Iterator[tuple[Backend, int]]:
-    with working_memory(data.X):
-        backend, n_rows = _start(data, settings)
+def open_backend(
+    data: Data, settings: Settings, tuning: Tuning, limit: int | None, roots: Roots | None
+) -> Iterator[tuple[Backend, int]]:
+    with working_memory(data.X, limit):
+        backend, n_rows = _start(data, settings, tuning, roots)
         try:
             yield backend, n_rows
         finally:
@@ -64,11 +73,12 @@ def open_backend(data: Data, settings: Settings) -> Iterator[tuple[Backend, int]
                 vars(part).clear()
 
 
-def _start(data: Data, settings: Settings) -> tuple[Backend, int]:
-    tuning = device_tuning()
+def _start(data: Data, settings: Settings, tuning: Tuning, roots: Roots | None) -> tuple[Backend, int]:
     data = upload_data(data, tuning)
     order, whole = list_rows(data.X.shape[0], data.weights)
-    bins = choose_bins(sorted_sample(data.X, order, sample_positions(len(order))), settings)
-    segments = Segments(order, np.zeros(1, np.intp), np.array([len(order)]))
-    rows = CudaRows(data, settings, Layout.of(settings, data.weights is not None, whole), bins, segments)
+    if roots is None:
+        bins = choose_bins(sorted_sample(data.X, order, sample_positions(len(order))), settings)
+        layout = Layout.of(settings, data.weights is not None, whole)
+        roots = Roots(Coding(layout, bins), np.array([len(order)]))
+    rows = CudaRows(data, settings, *roots.coding, Segments(order, roots.start, roots.n_rows))
     return Backend(rows, CudaSearch(rows, settings, tuning)), len(order)

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -75,14 +75,19 @@ def view_of(array: Any) -> AnyArray:
 
 
 @contextmanager
-def working_memory(rows: Any = None) -> Iterator[None]:
+def working_memory(rows: Any = None, limit: int | None = None) -> Iterator[None]:
     """Work on the GPU where `rows` lie (else the current one), and give its memory back however that ends.
 
     Arrays come from CuPy's default pool, which reuses blocks from level to level and obeys the user's limit.
+    Under a `limit` in bytes they come from a pool of their own, which refuses to hold more.
     Only what is unreferenced on the way out can be returned, so hold the arrays in a function called inside.
     """
-    with rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device():
+    with rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device(), ExitStack() as stack:
         pool = cupy.get_default_memory_pool()
+        if limit is not None:
+            pool = cupy.cuda.MemoryPool()
+            pool.set_limit(size=limit)
+            stack.enter_context(cupy.cuda.using_allocator(pool.malloc))
         try:
             yield
         except BaseException as error:
@@ -92,7 +97,7 @@ def working_memory(rows: Any = None) -> Iterator[None]:
                 raise MemoryError(shortage) from None
             raise
         finally:
-            if pool.free_bytes() > _POOLED_BYTES:
+            if limit is not None or pool.free_bytes() > _POOLED_BYTES:
                 pool.free_all_blocks()
 
 
@@ -111,7 +116,7 @@ def _shortage(error: Any) -> str:
         free = min(free, max(pool_limit - held, 0))
     return (
         f"Out of GPU memory: {_readable(wanted)} more was needed with {_readable(held)} already in use, "
-        f"and {_readable(free)} is free. Set memory_limit, or use backend='numpy'."
+        f"and {_readable(free)} is free. Free some, or use backend='numpy'."
     )
 
 

@@ -1,9 +1,11 @@
 """Prediction on the device. Rows on the host pass through it a chunk at a time."""
 
+from contextlib import suppress
+
 import cupy
 import numpy as np
 
-from gputree.arrays import AnyArray
+from gputree.arrays import AnyArray, Array
 from gputree.backends.cuda.backend import device_tuning
 from gputree.backends.cuda.device import working_memory
 from gputree.backends.cuda.grid import launch_threads
@@ -12,13 +14,36 @@ from gputree.backends.keys import keys_of
 from gputree.backends.tuning import stretches
 from gputree.tree import Tree
 
+# Chunks that fail even at this size are left to the host.
+_FEWEST_ROWS = 64
+
 
 def find_leaves(tree: Tree, X: AnyArray) -> AnyArray:
+    """For rows on the device. Nothing is allocated but the tree and the result."""
     with working_memory(X):
-        return _find_leaves(tree, X)
+        return _walk(_upload_tree(tree), X)
 
 
-def _find_leaves(tree: Tree, X: AnyArray) -> AnyArray:
+def stream_leaves(tree: Tree, X: Array, limit: int | None) -> Array | None:
+    """For rows on the host. None if the device cannot hold the tree and a few rows."""
+    chunk_rows = max(1, device_tuning().block_cells // X.shape[1])
+    if limit is not None:
+        chunk_rows = min(chunk_rows, limit // (2 * (X.shape[1] * X.itemsize + 8)))
+    while chunk_rows:
+        with suppress(MemoryError), working_memory(limit=limit):
+            return _stream(tree, X, chunk_rows)
+        chunk_rows = min(chunk_rows, len(X)) // 4 if chunk_rows > _FEWEST_ROWS else 0
+    return None
+
+
+def _stream(tree: Tree, X: Array, chunk_rows: int) -> Array:
+    model, leaves = _upload_tree(tree), np.empty(len(X), np.int64)
+    for rows in stretches(len(X), chunk_rows):
+        leaves[rows] = _walk(model, to_device(X[rows], chunk_rows * X.shape[1])).get()
+    return leaves
+
+
+def _upload_tree(tree: Tree) -> dict[str, AnyArray]:
     # The threshold of a categorical split is NaN, whose key is MISSING_KEY.
     nodes = host_structs(
         "Node",
@@ -28,19 +53,10 @@ def _find_leaves(tree: Tree, X: AnyArray) -> AnyArray:
         left=tree.children_left,
     )
     sets = np.packbits(tree.left_categories, axis=1, bitorder="little").reshape(-1).view(np.uint32)
-    model = upload(nodes=nodes, sets=sets)
+    return upload(nodes=nodes, sets=sets)
 
-    def walk(rows: AnyArray) -> AnyArray:
-        leaves = cupy.empty(rows.shape[0], np.int64)
-        launch_threads(
-            "find_leaves", rows.shape[0], X=matrix(rows), n_rows=rows.shape[0], leaves=leaves, **model
-        )
-        return leaves
 
-    if isinstance(X, cupy.ndarray):
-        return walk(X)
-    chunk_cells = device_tuning().block_cells
-    leaves = np.empty(len(X), np.int64)
-    for rows in stretches(len(X), chunk_cells // X.shape[1]):
-        leaves[rows] = walk(to_device(X[rows], chunk_cells)).get()
+def _walk(model: dict[str, AnyArray], X: AnyArray) -> AnyArray:
+    leaves = cupy.empty(X.shape[0], np.int64)
+    launch_threads("find_leaves", X.shape[0], X=matrix(X), n_rows=X.shape[0], leaves=leaves, **model)
     return leaves

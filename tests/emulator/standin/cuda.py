@@ -1,10 +1,11 @@
 """cupy.cuda: one device, its memory pool, and the few runtime calls in use."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.emulator.hardware import PROPERTIES, OutOfMemoryError, gpu
 
-__all__ = ["Device", "MemoryPool", "memory", "nvtx", "runtime"]
+__all__ = ["Device", "MemoryPool", "memory", "nvtx", "runtime", "using_allocator"]
 
 
 class Device:
@@ -18,6 +19,14 @@ class Device:
 
 
 class MemoryPool:
+    _limit = 0
+
+    def set_limit(self, size=None):
+        self._limit = size
+
+    def malloc(self, size):
+        raise NotImplementedError("only cupy.cuda.using_allocator may be given this")
+
     def used_bytes(self):
         return gpu.used_bytes
 
@@ -29,6 +38,16 @@ class MemoryPool:
 
     def free_all_blocks(self):
         gpu.pooled_bytes = 0
+
+
+@contextmanager
+def using_allocator(allocator=None):
+    """The allocator must be the `malloc` of a new pool with a limit. As in CuPy, it binds one thread."""
+    token = gpu.pool_ceiling.set(gpu.used_bytes + allocator.__self__._limit)
+    try:
+        yield
+    finally:
+        gpu.pool_ceiling.reset(token)
 
 
 def _synchronize():

@@ -1,0 +1,90 @@
+"""Rows that are too many for their backend. They stay on the host and have no codes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gputree.arrays import Array
+from gputree.backends.bins import Extents
+from gputree.backends.coding import Coding
+from gputree.backends.keys import EMPTY_HIGH, MISSING_KEY, keys_of, values_of
+from gputree.backends.numpy.segments import Block
+from gputree.backends.numpy.shard import NumpyShardRows
+from gputree.backends.numpy.spans import SpanIndex, Spans
+from gputree.backends.sums import Units
+from gputree.problem import Data, Settings
+from gputree.shards.budget import Budget
+from gputree.shards.loads import consecutive, row_bytes, take_rows
+from gputree.shards.merging import widest
+
+# Larger loads would only take more of the host's memory.
+_LOAD_BYTES = 256 << 20
+
+
+def open_rows(data: Data, settings: Settings, coding: Coding, budget: Budget) -> Any:
+    """Rows that stay on their backend."""
+    if budget.backend == "cuda":
+        from gputree.backends.cuda.shard import CudaShardRows
+
+        return CudaShardRows(data, settings, coding, budget.device_limit, budget.tuning)
+    return NumpyShardRows(data, settings, coding, budget.threads, budget.tuning)
+
+
+class StreamedRows(NumpyShardRows):
+    """A histogram reads every feature, so its rows pass through the backend in loads.
+
+    The other steps read one value a row, which takes the host less time than sending the row would.
+    """
+
+    def __init__(self, data: Data, settings: Settings, coding: Coding, budget: Budget) -> None:
+        super().__init__(data, settings, coding, budget.threads, budget.host_tuning)
+        self._settings, self._coding, self._budget = settings, coding, budget
+        # Half, to leave room for the row numbers of nodes that were just set aside.
+        self._load_rows = min(budget.tuning.load_rows // 2, _LOAD_BYTES // row_bytes(data))
+
+    @property
+    def extents(self) -> Extents:
+        """Nothing is known between loads: any bin may hold any value."""
+        shape = self._bins.edges.shape
+        return Extents(np.full(shape, EMPTY_HIGH), np.full(shape, MISSING_KEY))
+
+    def histograms(self, nodes: Array, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
+        dtype = np.int32 if self.layout.counting else np.int64
+        shapes = [
+            (len(nodes), self.layout.n_slots, len(panel.features), panel.width) for panel in self.panels
+        ]
+        totals = [np.zeros(shape, dtype) for shape in shapes]
+        extents = Extents(*reversed(self.extents))
+        for block in self.segments.blocks(nodes, self._load_rows):
+            owned = None if cuts is None else cuts[block.owners]
+            sums, seen = self._sum_load(block, units.take(nodes[block.owners]), owned)
+            for total, part in zip(totals, sums, strict=True):
+                total[block.owners] += part
+            extents = widest(extents, seen)
+        return totals, extents
+
+    def _sum_load(self, block: Block, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
+        data = take_rows(self._data, self.segments.rows(block))
+        rows = open_rows(data, self._settings, self._coding, self._budget)
+        with rows.at(consecutive(np.arange(len(data.X), dtype=np.int32), block.n_rows)):
+            return rows.histograms(np.arange(len(block.n_rows)), units, cuts)
+
+    def _each_span_block(self, work: Callable[[Array, Array, Array], None], spans: Spans) -> None:
+        # With no codes to go by, all of a line's spans count as lying in bin 0, and other values in bin 1.
+        index = SpanIndex(spans._replace(code=np.zeros_like(spans.code)))
+        lines = np.arange(len(index.nodes))
+        first = index.in_open_bins(lines, np.zeros_like(lines))[1]
+        lowest, highest = values_of(spans.low[first]), values_of(np.maximum.reduceat(spans.high, first))
+
+        def locate(block: Block, rows: Array) -> None:
+            owners = block.spread(lines[block.owners])
+            values = self.X.cells(rows, index.features.take(owners))
+            outside = ~((values >= lowest.take(owners)) & (values <= highest.take(owners)))
+            near, span = index.in_open_bins(owners, outside)
+            keys = keys_of(values.take(near), may_be_missing=False)
+            chosen, span = index.in_spans(span, keys)
+            if len(span):
+                work(span, rows.take(near.take(chosen)), keys.take(chosen))
+
+        self._each_block(locate, index.nodes, self._block_rows)
