@@ -107,9 +107,8 @@ def _grow_top(
     """The shards' codes and device memory are given up on return."""
     settings, aside = job.settings, []
     root_rows = job.level.n_rows if len(job.level.n_rows) > 1 else None
-    rows = MergedRows(
-        pool, sources, Shard(settings, job.coding, division.plan), settings, job.coding, root_rows
-    )
+    blank = Shard(settings, job.coding, division.plan)
+    rows = MergedRows(pool, sources, blank, root_rows, division.tuning.histogram_bytes)
 
     def hand_off(level: Level, nodes: Array, level_start: int) -> Array:
         leaving = level.n_rows[nodes] <= division.subtree_rows

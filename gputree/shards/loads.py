@@ -41,8 +41,8 @@ def consecutive(order: Array, n_rows: Array) -> Segments:
     return Segments(order, np.cumsum(n_rows) - n_rows, n_rows)
 
 
-def take_rows(data: Data, rows: Array) -> Data:
-    source, features = Matrix(data.X), np.arange(data.X.shape[1])
+def take_rows(data: Data, rows: Array, features: Array) -> Data:
+    source = Matrix(data.X)
     X = np.empty((len(rows), len(features)), data.X.dtype)
     for part in stretches(len(rows), _GATHERED_CELLS // len(features)):
         X[part] = source.rows(rows[part].astype(np.intp), features)
@@ -59,7 +59,8 @@ def gather(data: Data, chosen: Array, *levels: list[Array]) -> Load:
     """``chosen`` counts through the nodes that were set aside at all levels."""
     nodes = [rows for level in levels for rows in level]
     members = [nodes[number] for number in chosen]
-    return Load(take_rows(data, np.concatenate(members)), np.array([len(rows) for rows in members]))
+    taken = take_rows(data, np.concatenate(members), np.arange(data.X.shape[1]))
+    return Load(taken, np.array([len(rows) for rows in members]))
 
 
 def join(loads: Sequence[Load]) -> Load:

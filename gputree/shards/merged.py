@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.bins import Extents
-from gputree.backends.coding import Coding
 from gputree.backends.interface import Parted, Ranges, Splits
-from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
 from gputree.backends.numpy.backend import list_rows
 from gputree.backends.numpy.bin import plan_panels
 from gputree.backends.numpy.segments import Segments
 from gputree.backends.numpy.spans import Spans, SpanSums
 from gputree.backends.sums import Extremes, Units
-from gputree.problem import Data, Settings
+from gputree.problem import Data
 from gputree.shards import loads
-from gputree.shards.merging import merge_fields, widest
+from gputree.shards.merging import merge_fields, no_extents
 from gputree.shards.pool import Handle, Pool
 from gputree.shards.shard import Shard, Step
 
@@ -29,22 +26,16 @@ class MergedRows:
     """``sources`` are the shards' Data. ``root_rows`` is given if one shard holds several roots."""
 
     def __init__(
-        self,
-        pool: Pool,
-        sources: Sequence[Handle],
-        blank: Shard,
-        settings: Settings,
-        coding: Coding,
-        root_rows: Array | None,
+        self, pool: Pool, sources: Sequence[Handle], blank: Shard, root_rows: Array | None, pass_bytes: int
     ) -> None:
-        self.layout = coding.layout
-        self.panels = plan_panels(coding.bins, settings.n_categories)
+        self.layout, bins = blank.coding
+        self.panels = plan_panels(bins, blank.settings.n_categories)
         # Grows with every histogram, so it always covers the nodes that are being searched.
-        self.extents = Extents(*(np.full(coding.bins.edges.shape, end) for end in (EMPTY_LOW, EMPTY_HIGH)))
-        self._pool, self._sources = pool, sources
+        self.extents = no_extents(bins)
+        self._pool, self._sources, self._pass_bytes = pool, sources, pass_bytes
         self._shards = [pool.submit(_beside, source, blank) for source in sources]
         self._segments = [pool.submit(_first_segments, source, root_rows) for source in sources]
-        self._histograms: dict[int, Array] = {}
+        self._summed_ahead: dict[tuple[int, bytes], Array] = {}  # by panel and nodes
         self._recoded: tuple[Array, Array] | None = None
 
     def _submit(self, name: str, *arguments: Any) -> list[Handle]:
@@ -66,23 +57,34 @@ class MergedRows:
 
     def recode(self, nodes: Array, cuts: Array) -> None:
         """The cuts travel with each histogram, because a shard that is made again would have lost them."""
-        self._recoded = nodes, cuts
+        self._recoded, self._summed_ahead = (nodes, cuts), {}
 
     def histogram(self, nodes: Array, units: Units, panel_number: int) -> Array:
-        """One pass over the rows, made when the first panel is asked for, serves all panels."""
-        if panel_number == 0:
-            cuts = None if self._recoded is None else self._recoded[1][self._recoded[0].searchsorted(nodes)]
-            totals: dict[int, Array] = {}
-            for sums, extents in self._each("histograms", nodes, units, cuts):
-                totals = {n: totals[n] + part if totals else part for n, part in enumerate(sums)}
-                self.extents = widest(self.extents, extents)
-            self._histograms = totals
-        return self._histograms.pop(panel_number)
+        key = panel_number, nodes.tobytes()
+        if key not in self._summed_ahead:
+            self._sum_panels(nodes, units, panel_number)
+        return self._summed_ahead.pop(key)
+
+    def _sum_panels(self, nodes: Array, units: Units, first: int) -> None:
+        """The next panels will be asked for the same nodes, so one pass serves as many as there is room for."""
+        self._summed_ahead = {}
+        bin_bytes = len(nodes) * self.layout.n_slots * (4 if self.layout.counting else 8)
+        sizes = np.cumsum([len(panel.features) * panel.width * bin_bytes for panel in self.panels[first:]])
+        panels = range(first, first + max(1, int(sizes.searchsorted(self._pass_bytes, "right"))))
+        cuts = None if self._recoded is None else self._recoded[1][self._recoded[0].searchsorted(nodes)]
+        totals: list[Array] = []
+        for sums, extents in self._each("histograms", nodes, units, panels, cuts):
+            totals = list(map(np.add, totals, sums)) if totals else sums
+            self.extents = merge_fields([self.extents, extents], np.minimum, np.maximum)
+        self._summed_ahead = {
+            (number, nodes.tobytes()): total for number, total in zip(panels, totals, strict=True)
+        }
 
     def span_histogram(self, spans: Spans, units: Units) -> SpanSums:
         return merge_fields(self._each("span_histogram", spans, units), np.add, np.minimum, np.maximum)
 
     def partition(self, nodes: Array, splits: Splits) -> Parted:
+        self._summed_ahead = {}
         pairs = self._submit("partition", nodes, splits)
         parted = [self._pool.submit(itemgetter(1), pair) for pair in pairs]
         self._segments = [self._pool.submit(itemgetter(0), pair) for pair in pairs]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.backends.bins import Extents
+from gputree.backends.bins import Bins, Extents
+from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
 
 
 def merge_fields(parts: Iterable[Any], *operations: np.ufunc) -> Any:
@@ -18,5 +19,6 @@ def merge_fields(parts: Iterable[Any], *operations: np.ufunc) -> Any:
     return merged
 
 
-def widest(*extents: Extents) -> Extents:
-    return merge_fields(extents, np.minimum, np.maximum)
+def no_extents(bins: Bins) -> Extents:
+    """Those of no rows at all."""
+    return Extents(np.full(bins.edges.shape, EMPTY_LOW), np.full(bins.edges.shape, EMPTY_HIGH))

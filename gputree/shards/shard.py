@@ -24,13 +24,13 @@ class Shard:
     """Keeps a shard's codes, or its copy on the device, from step to step. They never travel with it."""
 
     def __init__(self, settings: Settings, coding: Coding, plan: Callable[[Data], Budget]) -> None:
-        self._settings, self._coding, self._plan = settings, coding, plan
+        self.settings, self.coding, self._plan = settings, coding, plan
         self._budget: Budget | None = None
         self._rows: Any = None
         self._lock = Lock()  # an earlier step may be rerun during a later one
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self._settings, self._coding, self._plan)
+        return Shard, (self.settings, self.coding, self._plan)
 
     def take_step(self, data: Data, segments: Segments, step: Step) -> Any:
         """A partition gives the next level's segments beside its result."""
@@ -39,7 +39,7 @@ class Shard:
             if budget is not self._budget or self._rows is None:
                 self._rows = None
                 opener = open_rows if len(data.X) <= budget.tuning.load_rows else StreamedRows
-                self._budget, self._rows = budget, opener(data, self._settings, self._coding, budget)
+                self._budget, self._rows = budget, opener(data, self.settings, self.coding, budget)
             with self._rows.at(segments):
                 result = getattr(self._rows, step.name)(*step.arguments)
                 return (self._rows.host_segments, result) if step.name == "partition" else result

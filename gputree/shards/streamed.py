@@ -1,14 +1,15 @@
 """Rows that are too many for their backend. They stay on the host and have no codes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.bins import Extents
+from gputree.backends.bins import Bins, Extents
 from gputree.backends.coding import Coding
-from gputree.backends.keys import EMPTY_HIGH, MISSING_KEY, keys_of, values_of
+from gputree.backends.keys import keys_of, values_of
 from gputree.backends.numpy.segments import Block
 from gputree.backends.numpy.shard import NumpyShardRows
 from gputree.backends.numpy.spans import SpanIndex, Spans
@@ -16,7 +17,7 @@ from gputree.backends.sums import Units
 from gputree.problem import Data, Settings
 from gputree.shards.budget import Budget
 from gputree.shards.loads import consecutive, row_bytes, take_rows
-from gputree.shards.merging import widest
+from gputree.shards.merging import no_extents
 
 # Larger loads would only take more of the host's memory.
 _LOAD_BYTES = 256 << 20
@@ -39,36 +40,40 @@ class StreamedRows(NumpyShardRows):
 
     def __init__(self, data: Data, settings: Settings, coding: Coding, budget: Budget) -> None:
         super().__init__(data, settings, coding, budget.threads, budget.host_tuning)
-        self._settings, self._coding, self._budget = settings, coding, budget
+        self._source, self._settings, self._budget = data, settings, budget
         # Half, to leave room for the row numbers of nodes that were just set aside.
         self._load_rows = min(budget.tuning.load_rows // 2, _LOAD_BYTES // row_bytes(data))
 
     @property
     def extents(self) -> Extents:
         """Nothing is known between loads: any bin may hold any value."""
-        shape = self._bins.edges.shape
-        return Extents(np.full(shape, EMPTY_HIGH), np.full(shape, MISSING_KEY))
+        return Extents(*reversed(no_extents(self._bins)))
 
-    def histograms(self, nodes: Array, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
+    def histograms(
+        self, nodes: Array, units: Units, panels: range, cuts: Array | None
+    ) -> tuple[list[Array], Extents]:
         dtype = np.int32 if self.layout.counting else np.int64
-        shapes = [
-            (len(nodes), self.layout.n_slots, len(panel.features), panel.width) for panel in self.panels
-        ]
-        totals = [np.zeros(shape, dtype) for shape in shapes]
-        extents = Extents(*reversed(self.extents))
-        for block in self.segments.blocks(nodes, self._load_rows):
-            owned = None if cuts is None else cuts[block.owners]
-            sums, seen = self._sum_load(block, units.take(nodes[block.owners]), owned)
-            for total, part in zip(totals, sums, strict=True):
-                total[block.owners] += part
-            extents = widest(extents, seen)
+        totals, extents = [], no_extents(self._bins)
+        for features, width, _ in (self.panels[number] for number in panels):
+            totals.append(np.zeros((len(nodes), self.layout.n_slots, len(features), width), dtype))
+            for block in self.segments.blocks(nodes, self._load_rows):
+                owned = None if cuts is None else cuts[block.owners][:, features]
+                (sums,), seen = self._sum_load(block, features, units.take(nodes[block.owners]), owned)
+                totals[-1][block.owners] += sums
+                extents.low[features] = np.minimum(extents.low[features], seen.low)
+                extents.high[features] = np.maximum(extents.high[features], seen.high)
         return totals, extents
 
-    def _sum_load(self, block: Block, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
-        data = take_rows(self._data, self.segments.rows(block))
-        rows = open_rows(data, self._settings, self._coding, self._budget)
+    def _sum_load(
+        self, block: Block, features: Array, units: Units, cuts: Array | None
+    ) -> tuple[list[Array], Extents]:
+        """The features are those of one panel, so they make one panel of the load."""
+        data = take_rows(self._source, self.segments.rows(block), features)
+        settings = replace(self._settings, n_categories=self._settings.n_categories[features])
+        coding = Coding(self.layout, Bins._make(field[features] for field in self._bins))
+        rows = open_rows(data, settings, coding, self._budget)
         with rows.at(consecutive(np.arange(len(data.X), dtype=np.int32), block.n_rows)):
-            return rows.histograms(np.arange(len(block.n_rows)), units, cuts)
+            return rows.histograms(np.arange(len(block.n_rows)), units, range(1), cuts)
 
     def _each_span_block(self, work: Callable[[Array, Array, Array], None], spans: Spans) -> None:
         # With no codes to go by, all of a line's spans count as lying in bin 0, and other values in bin 1.

@@ -31,23 +31,15 @@ def small_task(**traits):
     return make_task(18, **{"rows": 300, "max_bins": 8, "max_depth": 4} | traits)
 
 
-@pytest.mark.parametrize("sizes", [{}, HISTOGRAMS], ids=["default", "histograms only"])
 @pytest.mark.parametrize("feature", FEATURES)
-def test_features(feature, sizes):
-    assert_backends_agree(small_task(rows=600, **FEATURES[feature]), sizes)
+def test_features(feature):
+    assert_backends_agree(small_task(rows=1200, max_bins=255, max_depth=6, **FEATURES[feature]), {})
 
 
-@pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("feature", ["categories of two classes", "weighted regression"])
-def test_rare_paths(feature, path):
-    assert_backends_agree(small_task(**FEATURES[feature]), PATHS[path])
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("feature", FEATURES)
 def test_every_feature_on_every_path(feature, path):
-    assert_backends_agree(small_task(rows=600, max_depth=6, **FEATURES[feature]), PATHS[path])
+    assert_backends_agree(small_task(**FEATURES[feature]), PATHS[path])
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
@@ -109,14 +101,14 @@ def test_a_node_that_spans_many_blocks():
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(200, 212), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(212, 400))]
+    "seed", [*range(200, 230), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(230, 400))]
 )
 def test_mixed_tasks(seed):
     task = mixed_task(seed, max_rows=200)
     assert_backends_agree(task.but(max_depth=task.max_depth or 4), draw_sizes(seed))
 
 
-@pytest.mark.parametrize(("rows", "depth"), [(500, 3), pytest.param(5000, 8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("rows", "depth"), [(1000, 5), pytest.param(5000, 8, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("name", "criterion"), REAL_TASKS)
 def test_real_data(name, criterion, rows, depth):
     assert_backends_agree(real_task(name, criterion, rows, max_depth=depth), {})

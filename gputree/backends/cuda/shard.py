@@ -56,8 +56,10 @@ class CudaShardRows(CudaRows):
     def host_segments(self) -> host.Segments:
         return host.Segments(self.segments.order.get(), *self.segments[1:])
 
-    def histograms(self, nodes: Array, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
-        """Every panel's histogram, and extents that cover those rows. ``cuts`` are as for `recode`."""
+    def histograms(
+        self, nodes: Array, units: Units, panels: range, cuts: Array | None
+    ) -> tuple[list[Array], Extents]:
+        """As `NumpyShardRows.histograms`."""
         if cuts is not None:
             self.recode(nodes, cuts)
         statistics, parts = self.statistics(units), []
@@ -66,11 +68,10 @@ class CudaShardRows(CudaRows):
             sums = zeroed_lines(self.layout, len(nodes[part]) * self.n_features)
             sum_rows(self, nodes[part], statistics, sums, self._tuning.shared_bytes)
             by_slot = _signed(sums.get()).reshape(-1, self.n_features, self.layout.n_slots, N_CODES)
-            parts.append([panel.narrow(by_slot.swapaxes(1, 2)) for panel in self._panels])
+            parts.append([self._panels[number].narrow(by_slot.swapaxes(1, 2)) for number in panels])
             del sums
-        return [
-            np.ascontiguousarray(np.concatenate(panel)) for panel in zip(*parts, strict=True)
-        ], self.extents
+        joined = [np.ascontiguousarray(np.concatenate(panel)) for panel in zip(*parts, strict=True)]
+        return joined, self.extents
 
     def span_histogram(self, spans: Spans, units: Units) -> SpanSums:
         span_bytes = line_bytes(self.layout) + 2 * N_CODES * 8

@@ -37,8 +37,10 @@ class NumpyShardRows(NumpyRows):
     def host_segments(self) -> Segments:
         return self.segments
 
-    def histograms(self, nodes: Array, units: Units, cuts: Array | None) -> tuple[list[Array], Extents]:
-        """Every panel's histogram, and extents that cover those rows. ``cuts`` are as for `recode`."""
+    def histograms(
+        self, nodes: Array, units: Units, panels: range, cuts: Array | None
+    ) -> tuple[list[Array], Extents]:
+        """These panels' histograms, and extents that cover their rows. ``cuts`` are as for `recode`."""
         if cuts is not None:
             self.recode(nodes, cuts)
-        return [self.histogram(nodes, units, number) for number in range(len(self.panels))], self.extents
+        return [self.histogram(nodes, units, number) for number in panels], self.extents
