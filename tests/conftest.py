@@ -62,3 +62,12 @@ def emulated_gpu():
         pytest.skip("needs the emulator: set GPUTREE_EMULATOR=checked")
     with emulation.emulated():
         yield emulation.gpu
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `gputree` in an empty folder."""
+    from tests.command import Command
+
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

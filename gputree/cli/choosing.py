@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gputree.cli.cells import Cells
 from gputree.cli.converting import column_of
 from gputree.cli.features import Choices, Feature, read_feature
 from gputree.cli.layout import NO_HEADER_ADVICE, absent_columns
@@ -65,23 +65,28 @@ def _resolve(sheet: Sheet, target: str, choices: Choices) -> Choices:
     return Choices(**resolved)
 
 
+def labelled_rows(sheet: Sheet, target: str) -> tuple[Sheet, Cells]:
+    """The rows that have a target, and their targets."""
+    labels = column_of(sheet, target)
+    labelled = pc.invert(pc.is_null(labels, nan_is_null=True)).to_numpy()
+    return (sheet, labels) if labelled.all() else (sheet.keep_rows(labelled), labels.filter(labelled))
+
+
 def choose_training(sheet: Sheet, target: str, task: Task | None, choices: Choices) -> Training:
     require_columns(sheet, [target, *sheet.table.column_names], "for --target")
     choices = _resolve(sheet, target, choices)
     if not sheet.table.num_rows:
         raise sheet.error("has column names but no rows")
-    labels = column_of(sheet, target)
-    labelled = pc.invert(pc.is_null(labels, nan_is_null=True)).to_numpy()
-    if not labelled.any():
+    n_rows = sheet.table.num_rows
+    sheet, labels = labelled_rows(sheet, target)
+    if not len(labels):
         raise sheet.error(f"the target {quoted(target)} has no values")
-    if not labelled.all():
-        sheet, labels = sheet.keep_rows(labelled), labels.filter(labelled)
     features = [read_feature(sheet, name, choices) for name in sheet.table.column_names if name != target]
     if not any(feature.kind for feature in features):
         reasons = "".join(f"; {quoted(feature.name)}: {feature.remark}" for feature in features[:3])
         raise sheet.error(f"has no column to learn from besides the target{reasons}")
     _check_no_totals(sheet, features)
-    return Training(read_target(sheet, target, labels, task), features, int(np.count_nonzero(~labelled)))
+    return Training(read_target(sheet, target, labels, task), features, n_rows - len(labels))
 
 
 def _check_no_totals(sheet: Sheet, features: list[Feature]) -> None:

@@ -11,9 +11,9 @@ from gputree.cli.flags import ModelFile
 from gputree.cli.messages import CommandError, listed, quoted
 from gputree.cli.report import tree_text
 from gputree.cli.writing import check_output, output
-from gputree.export.extras import import_extra
 from gputree.export.rules import rules_csv
 from gputree.export.wording import printable
+from gputree.extras import import_extra
 
 Format = Literal["text", "rules", "html", "dot", "png", "svg", "pdf", "sql", "onnx"]
 PICTURES = ("png", "svg", "pdf")

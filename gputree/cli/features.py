@@ -74,10 +74,22 @@ def read_feature(sheet: Sheet, name: str, choices: Choices) -> Feature:
     if kind is None:
         return Feature(name, remark=f"a tree cannot use {values.type}")
     if chosen == "categorical":
-        return _category(sheet, name, values if kind in ("number", "boolean") else values.cast(pa.string()))
+        return _category(sheet, name, _as_categories(values))
     if kind == "category":
         return _read_text(sheet, name, values, chosen == "numeric")
     return _measure(sheet, name, kind, values)
+
+
+def read_as_chosen(sheet: Sheet, name: str, kind: Kind) -> Cells:
+    """More rows of a Parquet column whose kind is settled."""
+    values = column_of(sheet, name)
+    if kind == "category":
+        return _as_categories(values)
+    return convert(sheet, name, values, kind) if cells.is_string(values.type) else values
+
+
+def _as_categories(values: Cells) -> Cells:
+    return values if kind_of(values.type) in ("number", "boolean") else values.cast(pa.string())
 
 
 def _read_text(sheet: Sheet, name: str, text: Cells, numeric: bool) -> Feature:

@@ -9,9 +9,11 @@ import typer
 from gputree.backends import choose_backend
 from gputree.cli import report, scoring
 from gputree.cli.choosing import Training, choose_training
+from gputree.cli.cluster import ClusterFlags, open_cluster
 from gputree.cli.dialect import Dialect
 from gputree.cli.features import Choices
 from gputree.cli.flags import TableFile
+from gputree.cli.messages import CommandError
 from gputree.cli.parameters import MachineFlags, TreeFlags, make_estimator
 from gputree.cli.reading import read_sheet
 from gputree.cli.target import Task
@@ -47,36 +49,40 @@ def fit(
     tree: TreeFlags,
     dialect: Dialect,
     machine: MachineFlags,
+    cluster: ClusterFlags,
 ) -> None:
     """Fit a tree to all rows of a table, report on it and save it.
 
     Example: `gputree fit titanic.csv --target Survived --max-depth 4 --out titanic.gputree`
     """
     check_output(out, file)
-    choose_backend(machine.backend)
-    sheet = read_sheet(file, dialect, [target])
-    training = choose_training(sheet, target, task or tree.implied_task(), choices)
-    model = make_estimator(training, tree, machine)
-    _section(report.describe_columns(sheet, training))
-    _section(report.describe_task(training))
-    # The text of a large file need not stay in memory during the fit.
-    del sheet
+    if cluster.given and tree.prune:
+        raise CommandError("--prune does not work on a cluster; use --ccp-alpha or --max-depth")
+    if not cluster.given:
+        choose_backend(machine.backend)
+    with open_cluster(cluster, file, dialect) as spread:
+        sheet = spread.sample(target) if spread else read_sheet(file, dialect, [target])
+        training = choose_training(sheet, target, task or tree.implied_task(), choices)
+        model = make_estimator(training, tree, machine)
+        _section(report.describe_columns(sheet, training, spread.n_rows if spread else sheet.table.num_rows))
+        _section(report.describe_task(training))
+        # The text of a large file need not stay in memory during the fit.
+        del sheet
 
-    table = training.table
-    start = time.perf_counter()
-    model.fit(table, training.target.values)
-    seconds = time.perf_counter() - start
+        start = time.perf_counter()
+        model = spread.fit(model, training) if spread else model.fit(training.table, training.target.values)
+        seconds = time.perf_counter() - start
     # Saved first, so that interrupting the score loses nothing.
     if out is not None:
         model.save(out)
 
-    _section(
-        f"Fitted {counted(table.num_rows, 'row')} on the {model.backend_} backend in {seconds:.2f} s: "
-        f"{report.describe_size(model)}"
-    )
+    fitted = f"Fitted {counted(model.tree_.n_node_samples[0], 'row')} on the {model.backend_} backend"
+    _section(f"{fitted} in {seconds:.2f} s: {report.describe_size(model)}")
     _section(report.describe_importances(model))
     _section(report.describe_tree(model, LEVELS_SHOWN, training.with_gaps))
     if score != "none":
+        if cluster.given:
+            model.set_params(backend="auto")  # the sample is scored here, where there may be no GPU
         _section(_score_section(model, training, score, tree.random_state or 0))
     if tree == TreeFlags() and model.get_n_leaves() > READABLE_LEAVES:
         print(

@@ -1,7 +1,8 @@
 """A file or a folder to a table: one pyarrow call, driven by the flags."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,25 +21,33 @@ from gputree.export.wording import counted
 # The longest row that can be read.
 BLOCK_BYTES = 16 * 2**20
 # Whole row groups: pyarrow's smaller batches are slower to read and must be joined again.
-BATCH_ROWS = 2**20
+SCAN_OPTIONS = {
+    "batch_size": 2**20,
+    "fragment_scan_options": pyarrow.dataset.ParquetFragmentScanOptions(pre_buffer=False),
+}
 
 
 def read_sheet(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> Sheet:
     """Read all of a table. The wanted column names only help to say what is wrong with it."""
+    with reading(path):
+        if is_parquet(path):
+            return Sheet(path, dialect, open_parquet(path).to_table(**SCAN_OPTIONS))
+        sheet = _read_text(path, dialect, wanted)
+    layout.check_swallowed_rows(sheet)
+    return sheet
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Failures inside name the file."""
     if not path.exists():
         raise CommandError(f"{path}: no such file or folder")
     if not (path.is_file() or path.is_dir()):
         raise CommandError(f"{path}: is a pipe or a device; save the table to a file first")
     try:
-        if is_parquet(path):
-            sheet = Sheet(path, dialect, _read_parquet(path))
-        else:
-            sheet = _read_text(path, dialect, wanted)
+        yield
     except (OSError, pa.ArrowException) as error:
         raise CommandError(f"{path}: cannot be read: {error}") from error
-    if sheet.is_text:
-        layout.check_swallowed_rows(sheet)
-    return sheet
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -53,7 +62,8 @@ def parquet_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def _read_parquet(path: Path) -> pa.Table:
+def open_parquet(path: Path) -> pyarrow.dataset.Dataset:
+    """Only the schemas are read."""
     files = parquet_files(path) if path.is_dir() else [path]
     schemas = [_parquet_schema(file) for file in files]
     for file, schema in zip(files, schemas, strict=True):
@@ -70,9 +80,7 @@ def _read_parquet(path: Path) -> pa.Table:
             schema = schema.append(field.with_type(pa.string()) if padded else field)
     # Mapped and not buffered, a file is never copied whole, which was most of the time of reading it.
     mapped = pyarrow.fs.LocalFileSystem(use_mmap=True)
-    unbuffered = pyarrow.dataset.ParquetFragmentScanOptions(pre_buffer=False)
-    dataset = pyarrow.dataset.dataset(names, schema=schema, filesystem=mapped, **partitioning)
-    return dataset.to_table(batch_size=BATCH_ROWS, fragment_scan_options=unbuffered)
+    return pyarrow.dataset.dataset(names, schema=schema, filesystem=mapped, **partitioning)
 
 
 def _parquet_schema(file: Path) -> pa.Schema:

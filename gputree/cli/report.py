@@ -32,9 +32,12 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"  {line}".rstrip() for line in lines)
 
 
-def describe_columns(sheet: Sheet, training: Training) -> str:
-    size = f"{counted(sheet.table.num_rows, 'row')} and {counted(sheet.table.num_columns, 'column')}"
+def describe_columns(sheet: Sheet, training: Training, n_rows: int) -> str:
+    """The sheet is a sample if it has fewer than `n_rows`."""
+    size = f"{counted(n_rows, 'row')} and {counted(sheet.table.num_columns, 'column')}"
     heading = f"Read {size} from {printable(str(sheet.path))}"
+    if sheet.table.num_rows < n_rows:
+        heading += f"\nThe counts below, and the score, are of a sample of {sheet.table.num_rows:,} rows"
     return f"{heading}\n{aligned(column_rows(training.features))}"
 
 

@@ -65,6 +65,13 @@ def read_target(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Ta
     return Target(name, "regression", numbers, "")
 
 
+def read_as_chosen_target(sheet: Sheet, target: Target, column: Cells) -> Array:
+    """More rows of a Parquet target whose task is settled. They have no missing cells."""
+    if target.task == "regression":
+        return read_target(sheet, target.name, column, "regression").values
+    return (column.cast(pa.string()) if target.values.dtype == object else column).to_numpy()
+
+
 def _numbers(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Array | None:
     """None if the column holds labels."""
     if cells.is_string(column.type):

@@ -16,6 +16,7 @@ from sklearn.utils import Bunch, metadata_routing
 from gputree import pruning
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, to_host
+from gputree.columns.column import Column
 from gputree.columns.encode import encode
 from gputree.columns.table import Table
 from gputree.estimators import inputs, parameters
@@ -31,6 +32,7 @@ from gputree.fitting import find_leaves, grow_tree
 from gputree.problem import Data
 from gputree.record import Record
 from gputree.storage import write_record
+from gputree.tree import Tree
 
 
 # The dataclass writes the constructor that scikit-learn asks for: keywords, each stored as it is.
@@ -76,7 +78,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         parameters.check_parameters(self)
         resources = parameters.fit_resources(self)
         table = inputs.read_input(X)
-        n_rows, n_features = table.shape
+        n_rows = table.shape[0]
         inputs.check_row_limit(n_rows)
         y = read_targets(y, n_rows)
         sample_weight = inputs.read_weights(sample_weight, n_rows)
@@ -87,9 +89,12 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         data = Data(encode(table, columns), targets, weights)
         del table, y  # the copies made on the way need not outlive the growing
         tree = grow_tree(data, settings, resources)
-        max_features = parameters.count_max_features(self.max_features, n_features)
-        attributes = {"backend_": resources.backend, "max_features_": max_features}
-        return Fitted(tree, columns, classes, settings.criterion, attributes)
+        return self._describe(tree, columns, classes, resources.backend)
+
+    def _describe(self, tree: Tree, columns: tuple[Column, ...], classes: Any, backend: str) -> Fitted:
+        max_features = parameters.count_max_features(self.max_features, len(columns))
+        attributes = {"backend_": backend, "max_features_": max_features}
+        return Fitted(tree, columns, classes, parameters.canonical_criterion(self), attributes)
 
     def _adopt(self, fitted: Fitted) -> Self:
         fitted = replace(fitted, tree=PublicTree(**vars(fitted.tree)))

@@ -37,7 +37,9 @@ def class_weight_tables(class_weight: Any, classes: Sequence[Array], counts: Seq
     return [_table(mapping, labels) for mapping, labels in zip(mappings, classes, strict=True)]
 
 
-def apply_class_weights(tables: Sequence[Array], numbers: AnyArray, weights: AnyArray | None) -> AnyArray:
+def apply_class_weights(
+    tables: Sequence[Array], numbers: AnyArray, weights: AnyArray | None, may_all_be_zero: bool = False
+) -> AnyArray:
     xp = array_module(numbers)
     product = xp.asarray(tables[0])[numbers[:, 0]]
     for output, table in enumerate(tables[1:], start=1):
@@ -45,7 +47,7 @@ def apply_class_weights(tables: Sequence[Array], numbers: AnyArray, weights: Any
     if weights is not None:
         product, weights = beside(product, weights)
         product = product * weights
-    return checked_weights(product, "sample_weight times class_weight")
+    return checked_weights(product, "sample_weight times class_weight", may_all_be_zero)
 
 
 def _table(mapping: Any, classes: Array) -> Array:

@@ -93,7 +93,7 @@ def as_bounded_floats(values: AnyArray, argument: str) -> tuple[AnyArray, float,
     return floats, low, high
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> AnyArray | None:
+def read_weights(sample_weight: Any, n_rows: int, may_all_be_zero: bool = False) -> AnyArray | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
@@ -101,16 +101,20 @@ def read_weights(sample_weight: Any, n_rows: int) -> AnyArray | None:
     weights = read_rows(sample_weight, "sample_weight", n_rows)
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar, but their shape is {weights.shape}.")
-    return checked_weights(weights, "sample_weight")
+    return checked_weights(weights, "sample_weight", may_all_be_zero)
 
 
-def checked_weights(weights: AnyArray, argument: str) -> AnyArray:
+def checked_weights(weights: AnyArray, argument: str, may_all_be_zero: bool = False) -> AnyArray:
     weights, low, high = as_bounded_floats(weights, argument)
     if low < 0:
         raise ValueError(f"{argument} must not be negative, but it holds {low}.")
-    if high == 0:
-        raise ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
+    if high == 0 and not may_all_be_zero:
+        raise no_weight_error(argument)
     return weights
+
+
+def no_weight_error(argument: str) -> ValueError:
+    return ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
 
 
 def beside(array: AnyArray, other: AnyArray) -> tuple[AnyArray, AnyArray]:

@@ -122,13 +122,13 @@ def count_max_features(max_features: Any, n_features: int) -> int:
 
 def _resources(model: Any, backend: str) -> Resources:
     memory_limit = None if model.memory_limit is None else int(model.memory_limit)
-    return Resources(backend, _threads(model.n_jobs), memory_limit, bool(model.verbose))
+    return Resources(backend, count_threads(model.n_jobs), memory_limit, bool(model.verbose))
 
 
 _count_cores = cache(joblib.cpu_count)
 
 
-def _threads(n_jobs: int | None) -> int:
+def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return min(_count_cores(), MAX_DEFAULT_THREADS)
     return int(n_jobs if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs))

@@ -15,7 +15,7 @@ from gputree.columns.table import read_table
 from gputree.estimators.base import BaseTree, GivenAlpha
 from gputree.estimators.parameters import CONSTRAINTS
 from gputree.estimators.paths import mean_predictions
-from gputree.estimators.targets import regression_targets
+from gputree.estimators.targets import check_poisson_sums, positive_outputs, regression_targets
 
 
 @sklearn.tree.DecisionTreeRegressor.register
@@ -29,7 +29,10 @@ class Regressing(RegressorMixin, BaseTree):
     }
 
     def _encode_targets(self, y: AnyArray, weights: AnyArray | None) -> tuple[Any, AnyArray, AnyArray | None]:
-        return None, regression_targets(y, self.criterion, weights), weights
+        targets = regression_targets(y, self.criterion)
+        if self.criterion == "poisson":
+            check_poisson_sums(positive_outputs(targets, weights))
+        return None, targets, weights
 
     def predict(self, X: Any, check_input: bool = True) -> AnyArray:
         """The mean target of each row's leaf."""

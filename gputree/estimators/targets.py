@@ -26,22 +26,28 @@ def read_targets(y: Any, n_rows: int) -> AnyArray:
     return targets.reshape(n_rows, 1) if targets.ndim == 1 else targets
 
 
-def regression_targets(y: AnyArray, criterion: str, weights: AnyArray | None) -> AnyArray:
+def regression_targets(y: AnyArray, criterion: str) -> AnyArray:
     targets, low, _ = as_bounded_floats(y, "y")
-    if criterion != "poisson":
-        return targets
-    if low < 0:
+    if criterion == "poisson" and low < 0:
         raise ValueError("Some value(s) of y are negative, which Poisson regression does not allow.")
-    for output in range(targets.shape[1]):
+    return targets
+
+
+def positive_outputs(targets: AnyArray, weights: AnyArray | None) -> Array:
+    """For each output, whether a row that counts has a target above zero."""
+    found = np.zeros(targets.shape[1], bool)
+    for output in range(len(found)):
         positive = targets[:, output] > 0
         if weights is not None:
             positive, counted = beside(positive, weights > 0)
             positive = positive & counted
-        if not positive.any().item():
-            raise ValueError(
-                "Sum of y is not positive in every output, and for Poisson regression it must be."
-            )
-    return targets
+        found[output] = positive.any().item()
+    return found
+
+
+def check_poisson_sums(positive: Array) -> None:
+    if not positive.all():
+        raise ValueError("Sum of y is not positive in every output, and for Poisson regression it must be.")
 
 
 def encode_labels(y: AnyArray) -> tuple[tuple[Array, ...], AnyArray]:

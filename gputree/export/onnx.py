@@ -12,9 +12,9 @@ import numpy as np
 
 from gputree.arrays import Array
 from gputree.columns.column import Column
-from gputree.export.extras import import_extra
 from gputree.export.outcomes import predictions, shares
 from gputree.export.wording import column_names
+from gputree.extras import import_extra
 from gputree.record import Record
 from gputree.tree import LEAF, MAX_CATEGORIES, Tree
 

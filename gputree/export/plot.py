@@ -7,9 +7,9 @@ import numpy as np
 
 from gputree.export.captions import INK, LINE, MUTED, PALETTE, Caption, Captions, Style
 from gputree.export.conditions import Branch
-from gputree.export.extras import import_extra
 from gputree.export.layout import Layout, fit_layout
 from gputree.export.wording import column_names, counted, printable, shorten
+from gputree.extras import import_extra
 from gputree.record import Record
 from gputree.tree import LEAF
 

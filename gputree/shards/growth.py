@@ -1,8 +1,9 @@
 """Grows the top of a tree over all shards, and the subtrees below it wherever their rows are brought."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from gputree.backends.coding import Coding
 from gputree.backends.interface import Backend
 from gputree.backends.numpy.search import HistogramSearch
 from gputree.backends.numpy.workers import start_workers
-from gputree.backends.tuning import Tuning
+from gputree.backends.tuning import Tuning, stretches
 from gputree.builder.grafting import graft
 from gputree.builder.growth import Level, grow
 from gputree.builder.progress import batch_bar, level_bar
@@ -68,14 +69,17 @@ def grow_shards(
     total_weight = job.total_weight or float(top.weighted_n_node_samples[0])
     batches = pack(level.n_rows, division.batch_rows, division.n_places)
 
-    def start(turn: int, batch: Array) -> Handle:
-        pieces = [
-            pool.submit(loads.gather, s, batch, *rows) for s, rows in zip(sources, members, strict=True)
-        ]
-        roots = Job(job.settings, job.coding, level.take(batch), total_weight)
-        return pool.submit(finish, roots, *pieces, turn=turn)
+    def gather(batch: Array) -> list[Handle]:
+        return [pool.submit(loads.gather, s, batch, *rows) for s, rows in zip(sources, members, strict=True)]
 
-    forests = pool.fetch(start(turn, batch) for turn, batch in enumerate(batches))
+    def finish_wave(wave: list[Array]) -> Iterator[Tree]:
+        # Gathering comes first: a worker that has begun its own batch would keep the others waiting.
+        pieces = [gather(batch) for batch in wave]
+        jobs = [Job(job.settings, job.coding, level.take(batch), total_weight) for batch in wave]
+        return pool.fetch([pool.submit(finish, jobs[i], *pieces[i], turn=i) for i in range(len(wave))])
+
+    waves = stretches(len(batches), division.n_places)
+    forests = chain.from_iterable(finish_wave(batches[wave]) for wave in waves)
     return graft(top, [stubs[batch] for batch in batches], list(batch_bar(forests, len(batches), verbose)))
 
 

@@ -18,7 +18,7 @@ from gputree.shards.pool import LocalPool
 from gputree.tree import Tree
 
 # A batch is copied together on the host, which may have less memory than the device.
-_BATCH_BYTES = 8 << 30
+BATCH_BYTES = 8 << 30
 
 
 def open_backend(
@@ -66,7 +66,7 @@ def _root_job(data: Data, settings: Settings, budget: Budget) -> Job:
 
 
 def _stream(data: Data, job: Job, verbose: bool, budget: Budget) -> Tree:
-    batch_rows = max(1, min(budget.tuning.load_rows, _BATCH_BYTES // loads.row_bytes(data)))
+    batch_rows = max(1, min(budget.tuning.load_rows, BATCH_BYTES // loads.row_bytes(data)))
 
     def plan(_: Data) -> Budget:
         return budget

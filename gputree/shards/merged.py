@@ -66,7 +66,7 @@ class MergedRows:
         return self._summed_ahead.pop(key)
 
     def _sum_panels(self, nodes: Array, units: Units, first: int) -> None:
-        """The next panels will be asked for the same nodes, so one pass serves as many as there is room for."""
+        """The next panels will be asked for the same nodes, so one pass serves as many as fit."""
         self._summed_ahead = {}
         bin_bytes = len(nodes) * self.layout.n_slots * (4 if self.layout.counting else 8)
         sizes = np.cumsum([len(panel.features) * panel.width * bin_bytes for panel in self.panels[first:]])

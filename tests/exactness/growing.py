@@ -27,6 +27,7 @@ PATHS = {
     "histogram large open bins": HISTOGRAMS | {"sorted_span_rows": 20},
     "small blocks": {"small_node_rows": 16, "block_cells": 100},
     "global histograms": HISTOGRAMS | {"shared_bytes": 1},
+    "streamed": {"load_rows": 200},
     "few features a block": HISTOGRAMS | {"shared_bytes": 2048},
 }
 

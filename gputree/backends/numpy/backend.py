@@ -68,7 +68,7 @@ class NumpySearch(HistogramSearch):
         self._rows = rows
         # With one or two features most bins stay open, so sorting pays up to far larger nodes.
         small = tuning.small_node_rows
-        n_numeric = max(1, np.count_nonzero(settings.n_categories == 0))
+        n_numeric = max(1, int(np.count_nonzero(settings.n_categories == 0)))
         larger = min(small * small // n_numeric**3, tuning.block_cells // 4 // n_numeric)
         self._small_rows = max(small, larger) if settings.splitter == "best" else small
 

@@ -1,8 +1,8 @@
+"""The `gputree` command, run by a test."""
+
 import csv
 import io
 from dataclasses import dataclass
-
-import pytest
 
 from gputree.cli.app import main
 
@@ -48,9 +48,3 @@ class Command:
         (message,) = result.err.splitlines()
         assert message.startswith("gputree: error: ")
         return message.removeprefix("gputree: error: ")
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    return Command(capsys)

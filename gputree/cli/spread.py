@@ -1,0 +1,98 @@
+"""Parquet that only a cluster's workers read. This process decides on a sample how to take each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import gputree.dask
+from gputree.arrays import Array
+from gputree.cli.choosing import Training, labelled_rows, require_columns
+from gputree.cli.converting import column_of
+from gputree.cli.dialect import Dialect
+from gputree.cli.features import kind_of, read_as_chosen
+from gputree.cli.reading import SCAN_OPTIONS, open_parquet, reading
+from gputree.cli.sheet import Sheet
+from gputree.cli.target import MOST_LIKELY_CLASSES, Target, read_as_chosen_target
+from gputree.columns.column import Kind
+
+SAMPLED_ROWS = 100_000
+# Row groups are read together up to about this many rows.
+PIECE_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Consecutive row groups of one file."""
+
+    path: Path
+    dialect: Dialect
+    schema: pa.Schema
+    fragment: Any
+    first_row: int
+    n_rows: int
+
+    def read(self) -> Sheet:
+        with reading(self.path):
+            table = self.fragment.to_table(schema=self.schema, **SCAN_OPTIONS)
+        return Sheet(self.path, self.dialect, table, self.first_row + np.arange(self.n_rows))
+
+
+class SpreadTable:
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.n_rows, self._pieces = 0, []
+        with reading(path):
+            # Workers have other working directories.
+            dataset = open_parquet(path.absolute())
+            for file in dataset.get_fragments():
+                rows = np.array([group.num_rows for group in file.row_groups], np.int64)
+                numbers = (np.cumsum(rows) - rows) // PIECE_ROWS
+                for number in np.unique(numbers[rows > 0]):
+                    groups = np.flatnonzero(numbers == number)
+                    fragment, n_rows = file.subset(row_group_ids=groups.tolist()), int(rows[groups].sum())
+                    piece = _Piece(path.absolute(), dialect, dataset.schema, fragment, self.n_rows, n_rows)
+                    self._pieces.append(dask.delayed(piece, traverse=False))
+                    self.n_rows += n_rows
+        self._empty = Sheet(path, dialect, dataset.schema.empty_table())
+
+    def sample(self, target: str) -> Sheet:
+        require_columns(self._empty, [target, *self._empty.table.column_names], "for --target")
+        share = min(1.0, SAMPLED_ROWS / max(self.n_rows, 1))
+        parts = dask.compute(*(dask.delayed(_sample)(piece, target, share) for piece in self._pieces))
+        if not parts:
+            return self._empty
+        tables, positions = zip(*parts, strict=True)
+        return replace(self._empty, table=pa.concat_tables(tables), positions=np.concatenate(positions))
+
+    def fit(self, model: Any, training: Training) -> Any:
+        """A model with the same parameters, fitted to all rows."""
+        kinds = [(feature.name, feature.kind) for feature in training.features if feature.kind]
+        target = dask.delayed(replace(training.target, values=training.target.values[:0]), traverse=False)
+        pairs = [dask.delayed(_read, nout=2)(piece, kinds, target) for piece in self._pieces]
+        X, y = map(list, zip(*pairs, strict=True))
+        return getattr(gputree.dask, type(model).__name__)(**model.get_params()).fit(X, y)
+
+
+def _sample(piece: _Piece, target: str, share: float) -> tuple[pa.Table, Array]:
+    """Random rows, and some that keep a rare class or a rarely filled column from being overlooked."""
+    sheet = piece.read()
+    chosen = np.random.default_rng(piece.first_row).random(piece.n_rows) < share
+    for name in sheet.table.column_names:
+        values = column_of(sheet, name)
+        if values.null_count < len(values):
+            chosen[pc.index(values.is_valid(), True).as_py()] = True
+        if name == target and kind_of(values.type):
+            labels = pc.unique(values).drop_null()[: MOST_LIKELY_CLASSES + 1]
+            chosen[pc.index_in(labels, values).to_numpy()] = True
+    return sheet.table.filter(chosen), piece.first_row + np.flatnonzero(chosen)
+
+
+def _read(piece: _Piece, kinds: Sequence[tuple[str, Kind]], target: Target) -> tuple[pa.Table, Array]:
+    sheet, labels = labelled_rows(piece.read(), target.name)
+    table = pa.table({name: read_as_chosen(sheet, name, kind) for name, kind in kinds})
+    return table, read_as_chosen_target(sheet, target, labels)

@@ -1,0 +1,73 @@
+"""The ordinary estimators, extended to Dask collections. Any other input is handled in this process."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gputree import estimators
+from gputree.arrays import AnyArray, Array
+from gputree.dask import scores
+from gputree.dask.encoding import encode_partitions
+from gputree.dask.growth import WorkerPlan, grow_on_workers
+from gputree.dask.partitions import is_lazy, match_partitions
+from gputree.dask.pool import open_pool
+from gputree.dask.prediction import lazy_answers, lazy_leaves
+from gputree.dask.sharding import make_shards
+from gputree.estimators.base import GivenAlpha
+from gputree.estimators.fitted import Fitted
+from gputree.estimators.loading import from_record
+from gputree.estimators.parameters import check_parameters
+
+
+class _OnDask(GivenAlpha):
+    def _grow(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+        if not is_lazy(X):
+            return super()._grow(X, y, sample_weight)
+        check_parameters(self)
+        partitions = match_partitions(X, y, sample_weight)
+        with open_pool() as pool:
+            parts, columns, classes, settings = encode_partitions(pool, pool.compute(partitions), self)
+            shards, job = make_shards(pool, parts, settings)
+            del parts  # the workers drop them once the shards are joined
+            limit = None if self.memory_limit is None else int(self.memory_limit)
+            plan = WorkerPlan(settings, self.backend, self.n_jobs, limit)
+            tree, backend = grow_on_workers(pool, shards, job, plan, bool(self.verbose))
+        return self._describe(tree, columns, classes, backend)
+
+    def _for_partitions(self) -> Any:
+        """An ordinary model. It takes one thread, since a worker runs a partition on each of its own."""
+        return from_record(self._record()).set_params(n_jobs=self.n_jobs or 1)
+
+    def apply(self, X: Any, check_input: bool = True) -> AnyArray:
+        """The number of each row's leaf; lazy for a Dask collection, as the predictions are."""
+        return lazy_leaves(self._for_partitions(), X) if is_lazy(X) else super().apply(X)
+
+    def _leaf_answers(self, leaves: AnyArray, answer: Callable[[Array], Array]) -> AnyArray:
+        if is_lazy(leaves):
+            return lazy_answers(leaves, answer(self._learnt.tree.value))
+        return super()._leaf_answers(leaves, answer)
+
+
+class DecisionTreeClassifier(estimators.DecisionTreeClassifier, _OnDask):
+    """`gputree.DecisionTreeClassifier` for Dask arrays and dataframes. It grows the same tree.
+
+    `backend`, `n_jobs` and `memory_limit` apply to each worker.
+    """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several outputs a row counts if all of them are right."""
+        if is_lazy(X):
+            return scores.accuracy(self._for_partitions(), X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+
+class DecisionTreeRegressor(estimators.DecisionTreeRegressor, _OnDask):
+    """`gputree.DecisionTreeRegressor` for Dask arrays and dataframes. It grows the same tree.
+
+    `backend`, `n_jobs` and `memory_limit` apply to each worker.
+    """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R squared."""
+        if is_lazy(X):
+            return scores.r_squared(self._for_partitions(), X, y, sample_weight)
+        return super().score(X, y, sample_weight)

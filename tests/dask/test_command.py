@@ -1,0 +1,77 @@
+"""`gputree fit` on a cluster saves the model that it would save alone."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import gputree
+from gputree.cli import spread
+from tests.dask.splitting import customers
+from tests.trees import assert_same_tree
+
+
+@pytest.fixture
+def folder(command, tmp_path, monkeypatch):
+    """Files under region=..., of several row groups, one of them empty and one with no target."""
+    X, y = customers()
+    rows = X.assign(y=y.where(~y.index.isin(range(50, 100))), id=[f"c{n}" for n in X.index])
+    rows = rows.assign(amount=np.arange(len(X)).astype(str), rare=np.where(X.index == 333, 1.0, None))
+    table = pa.Table.from_pandas(rows, preserve_index=False)
+    for number, (start, length) in enumerate([(0, 50), (50, 50), (100, 0), (100, 500)]):
+        (tmp_path / f"data/region={number}").mkdir(parents=True)
+        pq.write_table(table.slice(start, length), tmp_path / f"data/region={number}/part.parquet", 100)
+    monkeypatch.setattr(spread, "PIECE_ROWS", 200)
+    return command
+
+
+def assert_same_fit(command, flags, cluster):
+    alone = command.ok(f"fit data --out alone --max-depth 5 --numeric amount {flags}").out
+    together = command.ok(f"fit data --out together --max-depth 5 --numeric amount {flags} {cluster}").out
+    first, second = gputree.load("alone"), gputree.load("together")
+    assert_same_tree(first.tree_, second.tree_)
+    assert first._record().columns == second._record().columns
+    np.testing.assert_equal(first._record().classes, second._record().classes)
+    return alone, together
+
+
+@pytest.mark.parametrize("flags", ["--target y", "--target spent --categorical visits"])
+def test_scheduler(folder, client, flags):
+    reports = assert_same_fit(folder, flags, f"--scheduler {client.scheduler.address}")
+    alone, together = ([part for part in out.split("\n\n")[:-1] if "backend" not in part] for out in reports)
+    assert alone == together
+
+
+def test_a_sample_overlooks_no_class_and_no_column(folder, client, monkeypatch):
+    monkeypatch.setattr(spread, "SAMPLED_ROWS", 40)
+    flags = "--target y --class-weight absent=9"
+    _, report = assert_same_fit(folder, flags, f"--scheduler {client.scheduler.address}")
+    assert "Read 600 rows" in report
+    assert "are of a sample of" in report
+    assert "Fitted 550 rows" in report
+
+
+def test_local_workers(folder):
+    assert "on the numpy backend" in assert_same_fit(folder, "--target y --backend numpy", "--workers 1")[1]
+
+
+def test_a_stray_cell_outside_the_sample_is_named(folder, client, monkeypatch):
+    monkeypatch.setattr(spread, "SAMPLED_ROWS", 10)
+    pq.write_table(pa.table({"x": ["1"] * 900 + ["ten"], "y": [0, 1] * 450 + [0]}), "stray.parquet", 100)
+    message = folder.error(f"fit stray.parquet --target y --numeric x --scheduler {client.scheduler.address}")
+    assert "column 'x' should hold numbers, but row 901 holds 'ten'" in message
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("data --workers 1 --scheduler tcp://127.0.0.1:1", "give one of the two"),
+        ("data --workers 1 --prune", "--prune does not work on a cluster"),
+        ("data --workers 0", "--workers"),
+        ("absent --workers 1", "absent: no such file or folder"),
+        ("rows.csv --workers 1", "need a Parquet file"),
+    ],
+)
+def test_refusals(folder, tmp_path, line, message):
+    (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
+    assert message in folder.error(f"fit --target y {line}")
