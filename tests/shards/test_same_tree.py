@@ -32,7 +32,8 @@ def test_the_kernels_read_and_write_soundly_on_shards(name, cuda):
 def test_mixed_tasks(seed):
     task = mixed_task(seed, max_rows=200)
     whole, rng = grow(task), np.random.default_rng(seed)
-    assert_same_tree(grow(task, threads=2, load_rows=int(rng.integers(20, 80)), **draw_sizes(seed)), whole)
+    sizes = draw_sizes(seed) | {"load_rows": int(rng.integers(20, 80))}
+    assert_same_tree(grow(task, threads=2, **sizes), whole)
     bounds = np.unique(rng.integers(0, len(task.X), 3))
     assert_same_tree(grow_split(task, bounds[bounds > 0], int(rng.integers(10, 60))), whole)
 
