@@ -21,7 +21,8 @@ sort_sample(Matrix X, const int* order, const int* positions, int n_sampled, i64
 // A block takes BIN_FEATURES features of `block_rows` rows. `edges`, `low` and `high` are [features, N_CODES].
 extern "C" __global__ void __launch_bounds__(BIN_THREADS)
 encode(Matrix X, i64 n_rows, int block_rows, const i64* edges, Codes codes, i64* low, i64* high) {
-    __shared__ i64 block_edges[BIN_FEATURES * N_CODES], block_low[BIN_FEATURES * N_CODES], block_high[BIN_FEATURES * N_CODES];
+    __shared__ i64 block_edges[BIN_FEATURES * N_CODES];
+    __shared__ i64 block_low[BIN_FEATURES * N_CODES], block_high[BIN_FEATURES * N_CODES];
     int n_groups = (codes.n_features + BIN_FEATURES - 1) / BIN_FEATURES;
     int first_feature = blockIdx.x % n_groups * BIN_FEATURES;
     int n_features = min(BIN_FEATURES, codes.n_features - first_feature);
@@ -38,7 +39,8 @@ encode(Matrix X, i64 n_rows, int block_rows, const i64* edges, Codes codes, i64*
 
     int column = threadIdx.x % BIN_FEATURES;
     i64 first_row = (i64)(blockIdx.x / n_groups) * block_rows, end = min(first_row + block_rows, n_rows);
-    for (i64 row = first_row + threadIdx.x / BIN_FEATURES; row < end && column < n_features; row += blockDim.x / BIN_FEATURES) {
+    for (i64 row = first_row + threadIdx.x / BIN_FEATURES; row < end && column < n_features;
+         row += blockDim.x / BIN_FEATURES) {
         i64 key = X.key(row, first_feature + column);
         // Edges are padded with +inf, so the key of a missing value passes them all and gets the last code.
         int code = 0;

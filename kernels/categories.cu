@@ -29,7 +29,8 @@ __device__ inline int list_groups(SortedList& list, const GroupItems& groups) {
 }
 
 // Every way to part the groups, with the last one on the right. Here and below a cut's key is its left count.
-__device__ inline Cut try_subsets(const SortedList& list, int n_groups, const GroupItems& groups, const Scorer& scorer) {
+__device__ inline Cut try_subsets(const SortedList& list, int n_groups, const GroupItems& groups,
+                                  const Scorer& scorer) {
     Cut best = Cut::none();
     for (int subset = 1 + lane(); subset < 1 << (n_groups - 1); subset += WARP) {
         auto total = [&](auto amount) {
@@ -60,20 +61,23 @@ __device__ inline Cut try_orders(SortedList& list, int n_groups, const GroupItem
         if (scorer.masses[slot] == 0.0) continue;
         sort_by_share(list, n_groups, groups, slot);
         list.score_cuts(n_groups - 1, scorer, groups, NothingBefore{0, 0}, [](int) { return true; });
-        for (int i = lane(); i < n_groups - 1; i += WARP) best.consider({list.score[i], (i64)slot * N_CODES + i, list.left_count[i]});
+        for (int i = lane(); i < n_groups - 1; i += WARP)
+            best.consider({list.score[i], (i64)slot * N_CODES + i, list.left_count[i]});
     }
     return warp_best(best);
 }
 
 // `sets` is [lines, SET_WORDS]: the codes that go left.
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
-scan_categories(Histograms histograms, Frontier frontier, Layout layout, const u8* categorical, Candidate* candidates, u32* sets) {
+scan_categories(Histograms histograms, Frontier frontier, Layout layout, const u8* categorical, Candidate* candidates,
+                u32* sets) {
     __shared__ SortedList lists[WARPS_PER_BLOCK];
     __shared__ bool sides[WARPS_PER_BLOCK][N_CODES];
     i64 number = warp_number();
     if (number >= histograms.n_lines) return;
     int place = histograms.place(number), feature = histograms.feature(number);
-    if (place < 0 || !categorical[feature] || !frontier.may_use(place, feature)) return propose_nothing(candidates + number);
+    if (place < 0 || !categorical[feature] || !frontier.may_use(place, feature))
+        return propose_nothing(candidates + number);
     SortedList& list = lists[warp_in_block()];
     Line line = histograms.at(number, layout);
     GroupItems groups = {line};

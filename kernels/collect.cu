@@ -4,30 +4,30 @@
 #include "spans.cuh"
 #include "tiles.cuh"
 
-// One warp a route. A second histogram starts with the sums before its span in bin 0, and those of missing
+// One warp an open line. A second histogram starts with the sums before its span in bin 0, and those of missing
 // values in the last bin, so that it is scanned exactly as a node's is.
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
-list_spans(const Route* routes, int n_routes, Histograms histograms, Layout layout, const u32* open_sets, int sorted_rows,
-           Span* spans, Sum* second_sums, int* second_places, int* second_features) {
-    if (warp_number() >= n_routes) return;
-    Route route = routes[warp_number()];
-    Line line = histograms.at(route.line, layout);
+list_spans(const LineStart* starts, int n_starts, Histograms histograms, Layout layout, const u32* open_sets,
+           int sorted_rows, Span* spans, Sum* second_sums, int* second_places, int* second_features) {
+    if (warp_number() >= n_starts) return;
+    LineStart next = starts[warp_number()];
+    Line line = histograms.at(next.line, layout);
     for (int bin = lane(); bin < N_CODES; bin += WARP) {
-        u32 votes = open_sets[(i64)route.line * SET_WORDS + bin / WARP];
+        u32 votes = open_sets[(i64)next.line * SET_WORDS + bin / WARP];
         if (!votes) continue;
         int count = votes >> lane() & 1 ? line.count_inside(bin) : 0, is_large = count > sorted_rows;
         int small_rows = is_large ? 0 : count;
-        int first_member = running_sum(small_rows, route.first_member) - small_rows;
-        int large = running_sum(is_large, route.first_large) - 1;
-        int span = route.first_span + count_before_lane(votes);
-        route.first_span += __popc(votes);
+        int first_member = running_sum(small_rows, next.first_member) - small_rows;
+        int large = running_sum(is_large, next.first_large) - 1;
+        int span = next.first_span + count_before_lane(votes);
+        next.first_span += __popc(votes);
         if (!count) continue;
-        i64 low = histograms.low[histograms.extent(route.line, bin)], high = histograms.high[histograms.extent(route.line, bin)];
+        i64 extent = histograms.extent(next.line, bin), low = histograms.low[extent], high = histograms.high[extent];
         int shift = 64 - __clzll(((u64)high - (u64)low) / (N_CODES - 2));
-        spans[span] = {low, high, route.line, bin, count, first_member, is_large ? large : -1, shift};
+        spans[span] = {low, high, next.line, bin, count, first_member, is_large ? large : -1, shift};
         if (!is_large) continue;
-        second_places[large] = histograms.place(route.line);
-        second_features[large] = histograms.feature(route.line);
+        second_places[large] = histograms.place(next.line);
+        second_features[large] = histograms.feature(next.line);
         for (int slot = 0; slot < layout.n_slots; ++slot) {
             Sum* run = second_sums + ((i64)large * layout.n_slots + slot) * N_CODES;
             run[0] = line.through(slot, bin - 1);
@@ -36,18 +36,18 @@ list_spans(const Route* routes, int n_routes, Histograms histograms, Layout layo
     }
 }
 
-// One warp a tile; owners are routes, whose features are `features[line % n_listed]`.
+// One warp a tile; owners are routes.
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
-collect(Tiles tiles, const Route* routes, const int* features, int n_listed, const Span* spans, Matrix X,
-        Statistics statistics, int* n_members, int* members, Histograms second) {
+collect(Tiles tiles, const Route* routes, const Span* spans, Matrix X, Statistics statistics, int* n_members,
+        int* members, Histograms second) {
     if (warp_number() >= tiles.n_tiles) return;
     Tile tile = tiles.at(warp_number());
     Route route = routes[tile.owner];
-    int feature = features[route.line % n_listed], last_span = route.first_span + route.n_spans - 1;
+    int last_span = route.first_span + route.n_spans - 1;
     i64 lowest = spans[route.first_span].low, highest = spans[last_span].high;
     for (int i = lane(); i < tile.count; i += WARP) {
         int row = tile.rows[i];
-        i64 key = X.key(row, feature);
+        i64 key = X.key(row, route.feature);
         if (key < lowest || key > highest) continue;
         int number = route.first_span;
         for (int last = last_span; number < last;) {
@@ -65,6 +65,7 @@ collect(Tiles tiles, const Route* routes, const int* features, int n_listed, con
         lower_to(second.low + (i64)span.large * N_CODES + bin, key);
         raise_to(second.high + (i64)span.large * N_CODES + bin, key);
         Sum* sums = second.start(span.large, statistics.layout) + bin;
-        statistics.for_each_increment(row, route.node, [sums](int slot, Sum amount) { atomicAdd(sums + slot * N_CODES, amount); });
+        statistics.for_each_increment(row, route.node,
+                                      [sums](int slot, Sum amount) { atomicAdd(sums + slot * N_CODES, amount); });
     }
 }

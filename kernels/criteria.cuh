@@ -58,9 +58,18 @@ struct Scorer {
         return !frontier.min_leaf_weight || fmin(left_weight, weight - left_weight) >= frontier.min_leaf_weight[place];
     }
 
+    // False if the leaf sizes rule out every cut inside the rows that follow `before` and end with `through`.
+    __device__ bool allows_between(int count_before, int count_through, double weight_before,
+                                   double weight_through) const {
+        if (min(count_through, count - count_before) <= frontier.min_samples_leaf) return false;
+        return !frontier.min_leaf_weight ||
+               fmin(weight_through, weight - weight_before) >= frontier.min_leaf_weight[place];
+    }
+
     __device__ double term(int slot, double left_mass, double left_weight) const {
         double right_mass = masses[slot] - left_mass, right_weight = weight - left_weight;
-        if (direction && slot == layout.n_masses - 1 && !is_monotonic(left_mass / left_weight, right_mass / right_weight))
+        if (direction && slot == layout.n_masses - 1 &&
+            !is_monotonic(left_mass / left_weight, right_mass / right_weight))
             return minus_infinity();
         double imbalance = left_mass * right_weight - right_mass * left_weight;
         if (!layout.deviance) return imbalance * imbalance;
@@ -114,7 +123,8 @@ __device__ inline double rough_side(bool deviance, Part side, double share, doub
 // The part of the bin that goes left lies within a polygon, and the term is convex, so it peaks at a corner.
 // A row's mass is between 0 and `reach` times its weight, and no part's mass exceeds its expected mass by
 // more than `excess`.
-__device__ inline double term_bound(const Scorer& scorer, int slot, Part before, Part bin, double excess, double reach) {
+__device__ inline double term_bound(const Scorer& scorer, int slot, Part before, Part bin, double excess,
+                                    double reach) {
     const Layout& layout = scorer.layout;
     Part total = {scorer.masses[slot], scorer.weight};
     double share = total.mass / total.weight, offset = scorer.offset(slot);
@@ -130,7 +140,8 @@ __device__ inline double term_bound(const Scorer& scorer, int slot, Part before,
     for (int corner = 0; corner < (layout.is_regression() ? 6 : 4); ++corner) {
         Part part = corner < 2 ? Part{0.0, 0.0} : corner < 4 ? steep : idle, rest = bin.minus(part);
         Part left = before.plus(corner % 2 ? rest : part), right = after.plus(corner % 2 ? part : rest);
-        peak = fmax(peak, rough_side(layout.deviance, left, share, offset) + rough_side(layout.deviance, right, share, offset));
+        peak = fmax(peak, rough_side(layout.deviance, left, share, offset) +
+                              rough_side(layout.deviance, right, share, offset));
     }
     return peak;
 }

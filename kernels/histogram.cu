@@ -17,9 +17,11 @@ __device__ inline void add_shared(u32* sum, Sum amount) {
 // Calls add(cell, amount) for a tile's rows and the features from `first` to `end`, where a cell is
 // (feature - first, slot, code). A thread takes 16 codes of one row at a time.
 template <class Add>
-__device__ inline void add_tile(Tile tile, int node, int first, int end, const Codes& codes, const Statistics& statistics, Add add) {
+__device__ inline void add_tile(Tile tile, int node, int first, int end, const Codes& codes,
+                                const Statistics& statistics, Add add) {
     int first_load = first / CODES_PER_LOAD, n_loads = (end - 1) / CODES_PER_LOAD - first_load + 1;
-    int offset = (first_load + threadIdx.x % n_loads) * CODES_PER_LOAD, line_cells = statistics.layout.n_slots * N_CODES;
+    int offset = (first_load + threadIdx.x % n_loads) * CODES_PER_LOAD;
+    int line_cells = statistics.layout.n_slots * N_CODES;
     for (int i = threadIdx.x / n_loads; i < tile.count; i += blockDim.x / n_loads) {
         int row = tile.rows[i];
         uint4 loaded = __ldg((const uint4*)&codes.at(row, offset));
@@ -28,7 +30,8 @@ __device__ inline void add_tile(Tile tile, int node, int first, int end, const C
             for (int byte = 0; byte < CODES_PER_LOAD; ++byte) {
                 u32 word = byte < 4 ? loaded.x : byte < 8 ? loaded.y : byte < 12 ? loaded.z : loaded.w;
                 int feature = offset + byte, code = word >> (8 * (byte % 4)) & 0xff;
-                if (feature >= first && feature < end) add((feature - first) * line_cells + slot * N_CODES + code, amount);
+                if (feature >= first && feature < end)
+                    add((feature - first) * line_cells + slot * N_CODES + code, amount);
             }
         });
     }
@@ -45,14 +48,16 @@ histogram(Tiles tiles, const int* nodes, Codes codes, Statistics statistics, int
     int node = nodes[tile.owner], line_cells = statistics.layout.n_slots * N_CODES;
     Sum* out = sums + ((i64)tile.owner * codes.n_features + first) * line_cells;
     if (!in_shared) {
-        add_tile(tile, node, first, end, codes, statistics, [out](int cell, Sum amount) { atomicAdd(out + cell, amount); });
+        add_tile(tile, node, first, end, codes, statistics,
+                 [out](int cell, Sum amount) { atomicAdd(out + cell, amount); });
         return;
     }
 
     int n_cells = (end - first) * line_cells;
     for (int word = threadIdx.x; word < n_cells * WORDS; word += blockDim.x) block_words[word] = 0;
     __syncthreads();
-    add_tile(tile, node, first, end, codes, statistics, [&](int cell, Sum amount) { add_shared(block_words + cell * WORDS, amount); });
+    add_tile(tile, node, first, end, codes, statistics,
+             [&](int cell, Sum amount) { add_shared(block_words + cell * WORDS, amount); });
     __syncthreads();
     bool whole_node = tile.count == tiles.count[tile.owner];
     for (int cell = threadIdx.x; cell < n_cells; cell += blockDim.x) {
@@ -70,7 +75,8 @@ histogram_small_nodes(Tiles tiles, const int* nodes, Codes codes, Statistics sta
     Sum* out = histograms.start(line, statistics.layout);
     for (int i = lane(); i < tiles.count[owner]; i += WARP) {
         int row = tiles.order[tiles.start[owner] + i], code = codes.at(row, histograms.feature(line));
-        statistics.for_each_increment(row, nodes[owner], [&](int slot, Sum amount) { atomicAdd(out + slot * N_CODES + code, amount); });
+        statistics.for_each_increment(row, nodes[owner],
+                                      [&](int slot, Sum amount) { atomicAdd(out + slot * N_CODES + code, amount); });
     }
 }
 
@@ -90,13 +96,15 @@ accumulate(Sum* sums, i64 runs_per_owner, int n_built, int n_derived, Cache cach
     if (owner >= n_built) return;
     auto store = [&](i64 target, i64 cell, Sum sum) {
         sums[target * owner_cells + cell] = sum;
-        if (cache.kept_entry && cache.kept_entry[target] >= 0) cache.kept[cache.kept_entry[target] * owner_cells + cell] = sum;
+        if (cache.kept_entry && cache.kept_entry[target] >= 0)
+            cache.kept[cache.kept_entry[target] * owner_cells + cell] = sum;
     };
     Sum carry = 0;
     for (int bin = lane(); bin < N_CODES; bin += WARP) {
         i64 cell = warp_number() % runs_per_owner * N_CODES + bin;
         Sum sum = running_sum(sums[owner * owner_cells + cell], carry);
         store(owner, cell, sum);
-        if (owner < n_derived) store(n_built + owner, cell, cache.parents[cache.parent_entry[owner] * owner_cells + cell] - sum);
+        if (owner < n_derived)
+            store(n_built + owner, cell, cache.parents[cache.parent_entry[owner] * owner_cells + cell] - sum);
     }
 }

@@ -16,7 +16,9 @@ struct Line {
         return weight;
     }
 
-    __device__ int count_through(int bin) const { return COUNTING ? weight_through(bin) : through(layout.n_slots - 1, bin); }
+    __device__ int count_through(int bin) const {
+        return COUNTING ? weight_through(bin) : through(layout.n_slots - 1, bin);
+    }
 
     __device__ Sum inside(int slot, int bin) const { return through(slot, bin) - through(slot, bin - 1); }
     __device__ Sum weight_inside(int bin) const { return weight_through(bin) - weight_through(bin - 1); }

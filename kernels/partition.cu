@@ -52,7 +52,8 @@ partition(Tiles tiles, Matrix X, const u8* categorical, Splits splits, int* new_
         bool left = own_lefts >> turn & 1;
         u32 lefts = __ballot_sync(ALL_LANES, left);
         int i = turn * WARP + lane(), lefts_before = count_before_lane(lefts);
-        if (i < tile.count) new_order[left ? next_left + lefts_before : next_right + (lane() - lefts_before)] = tile.rows[i];
+        if (i < tile.count)
+            new_order[left ? next_left + lefts_before : next_right + (lane() - lefts_before)] = tile.rows[i];
         next_left += __popc(lefts);
         next_right += min(tile.count - turn * WARP, WARP) - __popc(lefts);
     }

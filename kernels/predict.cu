@@ -10,7 +10,8 @@ struct Node {
 };
 
 // `sets` is [categorical splits, SET_WORDS].
-extern "C" __global__ void find_leaves(Matrix X, i64 n_rows, const Node* __restrict__ nodes, const u32* sets, i64* leaves) {
+extern "C" __global__ void
+find_leaves(Matrix X, i64 n_rows, const Node* __restrict__ nodes, const u32* sets, i64* leaves) {
     i64 row = thread_number();
     if (row >= n_rows) return;
     int number = 0;
@@ -18,7 +19,8 @@ extern "C" __global__ void find_leaves(Matrix X, i64 n_rows, const Node* __restr
         i64 key = X.key(row, node.question / 2);
         bool left = key <= node.cut;
         if (key == MISSING_KEY) left = node.question % 2;
-        else if (node.cut > MISSING_KEY) left = set_has(sets + (node.cut - MISSING_KEY - 1) * SET_WORDS, category_of(key));
+        else if (node.cut > MISSING_KEY)
+            left = set_has(sets + (node.cut - MISSING_KEY - 1) * SET_WORDS, category_of(key));
         number = node.left + !left;
     }
     leaves[row] = number;

@@ -9,7 +9,8 @@ scan_edges(Histograms histograms, Frontier frontier, Layout layout, const u8* ca
     i64 number = warp_number();
     if (number >= histograms.n_lines) return;
     int place = histograms.place(number), feature = histograms.feature(number);
-    if (place < 0 || categorical[feature] || !frontier.may_use(place, feature)) return propose_nothing(candidates + number);
+    if (place < 0 || categorical[feature] || !frontier.may_use(place, feature))
+        return propose_nothing(candidates + number);
     Line line = histograms.at(number, layout);
     Scorer scorer(frontier, layout, place, feature);
     int n_missing = line.count_inside(MISSING_CODE);
@@ -33,10 +34,13 @@ scan_edges(Histograms histograms, Frontier frontier, Layout layout, const u8* ca
 }
 
 // Whether a cut inside the bin could score `needed`.
-__device__ inline bool could_reach(double needed, const Line& line, const Scorer& scorer, int bin, bool missing_left, double reach) {
+__device__ inline bool could_reach(double needed, const Line& line, const Scorer& scorer, int bin, bool missing_left,
+                                   double reach) {
     const Layout& layout = scorer.layout;
     double before = line.left_weight(bin - 1, missing_left), inside = line.weight_inside(bin), total = scorer.weight;
-    auto excess = [&](int slot) { return layout.is_regression() ? (double)line.inside(layout.n_masses + slot, bin) : 0.0; };
+    auto excess = [&](int slot) {
+        return layout.is_regression() ? (double)line.inside(layout.n_masses + slot, bin) : 0.0;
+    };
 
     // First a loose bound with no logarithm, from the furthest that each mass can stray from its expected value.
     double squares = 0.0;
@@ -72,7 +76,7 @@ open_bins(Histograms histograms, Frontier frontier, Statistics statistics, const
     Scorer scorer(frontier, layout, place, feature);
     double needed = best[place].place < 0 ? 0.0 : fmax(best[place].cut.score * kept_share - margins[place], 0.0);
     double reach = layout.is_regression() ? statistics.units.reach[frontier.node[place]] : 1.0;
-    int n_missing = line.count_inside(MISSING_CODE), least = frontier.min_samples_leaf;
+    int n_missing = line.count_inside(MISSING_CODE);
     int n_spans = 0, n_large = 0, small_rows = 0;
     for (int bin = lane(); bin < N_CODES; bin += WARP) {
         // A bin of one value, as those of categories and of missing values are, hides nothing.
@@ -81,7 +85,9 @@ open_bins(Histograms histograms, Frontier frontier, Statistics statistics, const
         bool open = false;
         for (int missing_left = 0; count > 1 && !open && missing_left <= (n_missing > 0); ++missing_left) {
             int before = line.count_through(bin - 1) + missing_left * n_missing;
-            open = before + count > least && scorer.count - before > least && could_reach(needed, line, scorer, bin, missing_left, reach);
+            open = scorer.allows_between(before, before + count, line.left_weight(bin - 1, missing_left),
+                                         line.left_weight(bin, missing_left)) &&
+                   could_reach(needed, line, scorer, bin, missing_left, reach);
         }
         u32 votes = __ballot_sync(ALL_LANES, open);
         if (lane() == 0) open_sets[number * SET_WORDS + bin / WARP] = votes;
@@ -91,5 +97,6 @@ open_bins(Histograms histograms, Frontier frontier, Statistics statistics, const
     }
     if (!n_spans) return;
     n_large = warp_sum(n_large), small_rows = warp_sum(small_rows);
-    if (lane() == 0) open_lines[atomicAdd(n_open_lines, 1)] = {(int)number, place, n_spans, n_large, small_rows};
+    if (lane() == 0)
+        open_lines[atomicAdd(n_open_lines, 1)] = {(int)number, place, feature, n_spans, n_large, small_rows};
 }

@@ -37,14 +37,17 @@ struct SortedList {
     // Fills `score` and `left_count` for the first `length` items. `items` gives each one's count, weight
     // and masses, `start` gives those of what lies left of them all, and `may_cut(i)` says where a cut can fall.
     template <class Items, class Start, class MayCut>
-    __device__ void score_cuts(int length, const Scorer& scorer, const Items& items, const Start& start, MayCut may_cut) {
+    __device__ void score_cuts(int length, const Scorer& scorer, const Items& items, const Start& start,
+                               MayCut may_cut) {
         if (Items::ARE_ROWS) {
             for (int i = lane(); i < length; i += WARP) left_count[i] = start.count + i + 1;
         } else {
-            scan(length, start.count, [&](int item) { return items.count(item); }, [&](int i, int sum) { left_count[i] = sum; });
+            scan(length, start.count, [&](int item) { return items.count(item); },
+                 [&](int i, int sum) { left_count[i] = sum; });
         }
         if (scorer.layout.is_weighted()) {
-            scan(length, start.weight, [&](int item) { return items.weight(item); }, [&](int i, Sum sum) { left_weight[i] = sum; });
+            scan(length, start.weight, [&](int item) { return items.weight(item); },
+                 [&](int i, Sum sum) { left_weight[i] = sum; });
         } else {
             for (int i = lane(); i < length; i += WARP) left_weight[i] = left_count[i];
         }

@@ -6,19 +6,26 @@
 struct OpenLine {
     int line;
     int place;
+    int feature;
     int n_spans;
     int n_large;
     int small_rows;
 };
 
 // Where an open line's spans, second histograms and collected rows begin.
-struct Route {
+struct LineStart {
     int line;
-    int node;
     int first_span;
-    int n_spans;
     int first_large;
     int first_member;
+};
+
+// All the spans of one feature in one node, which one pass over the node's rows fills.
+struct Route {
+    int node;
+    int feature;
+    int first_span;
+    int n_spans;
 };
 
 // An open bin. The spans of a route are in rising order.

@@ -74,7 +74,8 @@ __device__ inline void sum_classes(Tile tile, const Statistics& statistics, int 
 #pragma unroll
         for (int turn = 0; turn < ROWS_PER_LANE; ++turn)
             if (slots[turn] == slot)
-                own.add(COUNTING ? Words{1.0, 0.0} : words_of(statistics, tile.rows[turn * WARP + lane()], tile.owner, 1.0, 0.0));
+                own.add(COUNTING ? Words{1.0, 0.0}
+                                 : words_of(statistics, tile.rows[turn * WARP + lane()], tile.owner, 1.0, 0.0));
         flush(own, out + slot, n_moments);
     }
 }
@@ -82,12 +83,14 @@ __device__ inline void sum_classes(Tile tile, const Statistics& statistics, int 
 __device__ inline void sum_targets(Tile tile, const Statistics& statistics, int output, i64* out, int n_moments) {
     int node = tile.owner;
     i64 cell = (i64)node * statistics.layout.n_outputs + output;
-    double offset = statistics.units.offset[cell], top = statistics.units.top[cell], reach = statistics.units.reach[node];
+    double offset = statistics.units.offset[cell], top = statistics.units.top[cell];
+    double reach = statistics.units.reach[node];
     Words mass = {0.0, 0.0}, spread = {0.0, 0.0};
     for (int i = lane(); i < tile.count; i += WARP) {
         int row = tile.rows[i];
         double scaled = statistics.scaled(row, node, output);
-        double own = statistics.layout.deviance ? divergence(scaled + offset, top + offset, scaled - top) : scaled * (scaled / reach);
+        double own = statistics.layout.deviance ? divergence(scaled + offset, top + offset, scaled - top)
+                                                : scaled * (scaled / reach);
         mass.add(words_of(statistics, row, node, scaled, statistics.least(row, node, output)));
         spread.add(words_of(statistics, row, node, own, 0.0));
     }
@@ -108,6 +111,7 @@ moments(Tiles tiles, Statistics statistics, int n_moments, i64* sums) {
     }
     if (!regression) return;
     Words weight = {0.0, 0.0};
-    for (int i = lane(); i < tile.count; i += WARP) weight.add(words_of(statistics, tile.rows[i], tile.owner, 1.0, 0.0));
+    for (int i = lane(); i < tile.count; i += WARP)
+        weight.add(words_of(statistics, tile.rows[i], tile.owner, 1.0, 0.0));
     flush(weight, out + n_moments - 1, n_moments);
 }

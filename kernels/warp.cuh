@@ -23,8 +23,12 @@ __device__ inline T warp_reduce(T value, Combine combine) {
     return value;
 }
 template <class T> __device__ inline T warp_sum(T value) { return warp_reduce(value, [](T a, T b) { return a + b; }); }
-template <class T> __device__ inline T warp_min(T value) { return warp_reduce(value, [](T a, T b) { return min(a, b); }); }
-template <class T> __device__ inline T warp_max(T value) { return warp_reduce(value, [](T a, T b) { return max(a, b); }); }
+template <class T> __device__ inline T warp_min(T value) {
+    return warp_reduce(value, [](T a, T b) { return min(a, b); });
+}
+template <class T> __device__ inline T warp_max(T value) {
+    return warp_reduce(value, [](T a, T b) { return max(a, b); });
+}
 
 // The sum of `carry` and the values up to this lane's. `carry` moves on to the next 32 values.
 template <class T>

@@ -69,6 +69,41 @@ def test_launches_and_round_trips_do_not_grow_with_the_nodes(emulated_gpu):
     assert counters.bytes_to_host <= 3 * 16384 * 8 + 100 * tree.node_count
 
 
+def test_each_round_of_second_histograms_adds_ten_launches_and_two_round_trips(emulated_gpu):
+    data, settings = problem(30_000, max_depth=5, max_bins=16)
+    levels = record_levels(data, settings)[:-1]
+    rounds = [len(level.of("scan_edges")) - 1 for level in levels]
+    assert min(rounds) > 0
+    assert all(len(level.launches) <= 16 + 10 * n for level, n in zip(levels, rounds, strict=True))
+
+    counters = emulated_gpu.reset_counters()
+    grow_tree(data, settings, Resources("cuda"))
+    assert counters.round_trips <= 2 + 5 * len(levels) + 2 * sum(rounds)
+
+
+@pytest.mark.parametrize("cause", ["monotonic against the trend", "opposite twins"])
+def test_a_round_reads_a_node_once_a_feature_however_many_bins_are_open(cause):
+    X = np.random.default_rng(0).standard_normal((6000, 2))
+    if cause == "opposite twins":
+        X, y, rules = X[:3000].repeat(2, axis=0), np.arange(6000) % 2, {}
+    else:
+        y, rules = X.sum(axis=1) > 0, {"monotonic": np.array([-1, -1], np.int8)}
+    data = Data(X, y.astype(np.int32)[:, None])
+    settings = Settings("gini", (2,), np.zeros(2, np.intp), max_depth=1, max_bins=16, **rules)
+    with forced(sorted_span_rows=4):
+        assert_same_tree(grow_tree(data, settings, Resources("cuda")), grow_tree(data, settings, Resources()))
+        passes = [launch.rows / len(X) for launch in record_levels(data, settings)[0].of("collect")]
+    assert passes[:2] == [2, 2]
+    assert max(passes) == 2
+
+
+def test_bins_that_the_least_leaf_weight_rules_out_stay_closed():
+    X = np.arange(5000.0)[:, None]
+    settings = Settings("gini", (2,), np.zeros(1, np.intp), max_depth=1, min_weight_fraction_leaf=0.2)
+    root = record_levels(Data(X, (X > 4900).astype(np.int32)), settings)[0]
+    assert root.of("sort_spans")[0].scalars["n_spans"] <= 2
+
+
 def test_the_grid_fills_the_device_and_few_bytes_are_wasted():
     from gputree.backends.cuda.device import limits
 

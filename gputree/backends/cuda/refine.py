@@ -64,6 +64,8 @@ def _second_histograms(contest: Contest, histograms: Histograms, tuning: Tuning)
     if not n_open:
         return
     lines = download_structs("OpenLine", listed, n_open)
+    # In this order the spans of one feature in one node are together and rising, in every round.
+    lines = lines.take(np.argsort(lines["line"]))
     # A span's records count as the rows that would fill them.
     span_rows = (struct_dtype("Span").itemsize + struct_dtype("Candidate").itemsize) // 4
     large_bytes = line_bytes(contest.rows.layout) + 2 * N_CODES * 8
@@ -79,24 +81,25 @@ def _settle(
     contest: Contest, histograms: Histograms, lines: Array, open_sets: AnyArray, sorted_rows: int
 ) -> Histograms:
     rows = contest.rows
-    nodes = contest.frontier.nodes[lines["place"]]
     firsts = {"first_span": "n_spans", "first_large": "n_large", "first_member": "small_rows"}
-    routes = host_structs(
-        "Route",
+    starts = host_structs(
+        "LineStart",
         len(lines),
         line=lines["line"],
-        node=nodes,
-        n_spans=lines["n_spans"],
         **{first: np.cumsum(lines[size]) - lines[size] for first, size in firsts.items()},
     )
     n_spans, n_large, n_members = (int(lines[size].sum()) for size in firsts.values())
-    tiles, arrays = rows.segments.tiles(nodes, routes=routes)
+    routes = plan_routes(
+        contest.frontier.nodes[lines["place"]], lines["feature"], starts["first_span"], n_spans
+    )
+    tiles, arrays = rows.segments.tiles(routes["node"], routes=routes, starts=starts)
     spans, second = empty_structs("Span", n_spans), empty_second_histograms(rows.layout, n_large)
     launch_warps(
         "list_spans",
         len(lines),
         counting=rows.layout.counting,
-        n_routes=len(lines),
+        starts=arrays.pop("starts"),
+        n_starts=len(lines),
         histograms=histograms,
         layout=rows.layout_struct,
         open_sets=open_sets,
@@ -105,20 +108,10 @@ def _settle(
         second_sums=second.sums,
         second_places=second.places,
         second_features=second.features,
-        **arrays,
     )
     members = cupy.empty(n_members, np.int32)
     lists = {"members": members, "n_members": cupy.zeros(n_spans, np.int32)}
-    collect(
-        rows,
-        tiles,
-        second,
-        features=histograms.features,
-        spans=spans,
-        statistics=contest.statistics,
-        **arrays,
-        **lists,
-    )
+    collect(rows, tiles, second, spans=spans, statistics=contest.statistics, **arrays, **lists)
     if n_members:
         contest.enter(
             "sort_spans",
@@ -133,22 +126,31 @@ def _settle(
     return second
 
 
+def plan_routes(nodes: Array, features: Array, first_spans: Array, n_spans: int) -> Array:
+    """Joins neighbouring runs of spans of one node and feature, since a route reads all its node's rows."""
+    first = np.flatnonzero(np.append(True, (np.diff(nodes) != 0) | (np.diff(features) != 0)))
+    return host_structs(
+        "Route",
+        len(first),
+        node=nodes[first],
+        feature=features[first],
+        first_span=first_spans[first],
+        n_spans=np.diff(first_spans[first], append=n_spans),
+    )
+
+
 def empty_second_histograms(layout: Layout, n_spans: int) -> Histograms:
     low, high = (cupy.full((n_spans, N_CODES), empty, np.int64) for empty in (EMPTY_LOW, EMPTY_HIGH))
     places, features = cupy.empty(n_spans, np.int32), cupy.empty(n_spans, np.int32)
     return Histograms(zeroed_lines(layout, n_spans), places, features, low, high, n_spans, 1, n_spans)
 
 
-def collect(
-    rows: CudaRows, tiles: dict[str, Any], second: Histograms, features: AnyArray, **arguments: Any
-) -> None:
+def collect(rows: CudaRows, tiles: dict[str, Any], second: Histograms, **arguments: Any) -> None:
     launch_warps(
         "collect",
         tiles["n_tiles"],
         counting=rows.layout.counting,
         tiles=tiles,
-        features=features,
-        n_listed=len(features),
         X=rows.X,
         second=second,
         **arguments,

@@ -13,9 +13,9 @@ from gputree.backends.cuda.backend import upload_data
 from gputree.backends.cuda.device import working_memory
 from gputree.backends.cuda.grid import Segments
 from gputree.backends.cuda.histogram import line_bytes, sum_rows, zeroed_lines
-from gputree.backends.cuda.refine import collect, empty_second_histograms
+from gputree.backends.cuda.refine import collect, empty_second_histograms, plan_routes
 from gputree.backends.cuda.rows import CudaRows
-from gputree.backends.cuda.transfer import host_structs, int32, to_device
+from gputree.backends.cuda.transfer import host_structs, to_device
 from gputree.backends.numpy import segments as host
 from gputree.backends.numpy.bin import plan_panels
 from gputree.backends.numpy.spans import Spans, SpanSums
@@ -81,21 +81,11 @@ class CudaShardRows(CudaRows):
 
     def _sum_spans(self, spans: Spans, units: Units) -> SpanSums:
         n_spans = len(spans.node)
-        first = np.flatnonzero(np.append(True, (np.diff(spans.node) != 0) | (np.diff(spans.feature) != 0)))
-        routes = host_structs(
-            "Route",
-            len(first),
-            line=np.arange(len(first)),
-            node=spans.node[first],
-            first_span=first,
-            n_spans=np.diff(first, append=n_spans),
-        )
+        routes = plan_routes(spans.node, spans.feature, np.arange(n_spans), n_spans)
         structs = host_structs(
             "Span", n_spans, low=spans.low, high=spans.high, large=np.arange(n_spans), shift=spans.shift
         )
-        tiles, arrays = self.segments.tiles(
-            spans.node[first], routes=routes, spans=structs, features=int32(spans.feature[first])
-        )
+        tiles, arrays = self.segments.tiles(routes["node"], routes=routes, spans=structs)
         second = empty_second_histograms(self.layout, n_spans)
         collect(
             self, tiles, second, statistics=self.statistics(units), n_members=None, members=None, **arrays
