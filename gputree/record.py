@@ -9,6 +9,17 @@ from gputree.tree import Tree
 
 
 @dataclass(frozen=True)
+class Notation:
+    """The flags of `gputree fit` that gave the cells of the training file their meaning."""
+
+    decimal: str | None = None
+    thousands: str | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
+    no_default_missing: bool = False
+
+
+@dataclass(frozen=True)
 class Record:
     tree: Tree
     columns: tuple[Column, ...]
@@ -19,3 +30,6 @@ class Record:
     estimator: str
     parameters: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
+    # The alpha that the tree was cut at. The parameter may have been set to another since.
+    pruned_at: float = 0.0
+    notation: Notation = field(default_factory=Notation)

@@ -68,11 +68,6 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _with_alpha(self, ccp_alpha: float) -> Any:
         """An unfitted estimator like this one that prunes at the given alpha."""
 
-    @property
-    @abstractmethod
-    def _pruned_at(self) -> float:
-        """The alpha at which the fitted tree was pruned."""
-
     def _grow(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
         """Check everything and grow the unpruned tree, leaving the estimator as it is."""
         parameters.check_parameters(self)
@@ -128,6 +123,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             ours.__name__,
             {field.name: getattr(self, field.name) for field in fields(ours)},
             dict(fitted.attributes),
+            fitted.pruned_at,
+            fitted.notation,
         )
 
     @property
@@ -193,12 +190,13 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         fitted = self._learnt
         if not isinstance(ccp_alpha, Real) or not 0 <= ccp_alpha < np.inf:
             raise ValueError(f"ccp_alpha must be a finite number that is not negative, not {ccp_alpha!r}.")
-        if ccp_alpha < self._pruned_at:
+        if ccp_alpha < fitted.pruned_at:
             raise ValueError(
-                f"This tree is already pruned at {self._pruned_at}, which is above {ccp_alpha}. "
+                f"This tree is already pruned at {fitted.pruned_at}, which is above {ccp_alpha}. "
                 "Fit with ccp_alpha=0 and prune that model."
             )
-        return self._with_alpha(ccp_alpha)._adopt(fitted.with_tree(pruning.prune(fitted.tree, ccp_alpha)))
+        pruned = fitted.with_pruned_tree(pruning.prune(fitted.tree, ccp_alpha), ccp_alpha)
+        return self._with_alpha(ccp_alpha)._adopt(pruned)
 
     def explain(self, row: Any) -> Explanation:
         """The questions that one row answers on its way to its leaf. Print the result to read them.
@@ -238,11 +236,8 @@ class GivenAlpha(BaseTree):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. Input is checked whatever `check_input` says, and is never changed."""
         fitted = self._grow(X, y, sample_weight)
-        return self._adopt(fitted.with_tree(pruning.prune(fitted.tree, self.ccp_alpha)))
+        tree = pruning.prune(fitted.tree, self.ccp_alpha)
+        return self._adopt(fitted.with_pruned_tree(tree, self.ccp_alpha))
 
     def _with_alpha(self, ccp_alpha: float) -> Self:
         return clone(self).set_params(ccp_alpha=ccp_alpha)
-
-    @property
-    def _pruned_at(self) -> float:
-        return self.ccp_alpha

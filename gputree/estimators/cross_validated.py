@@ -83,16 +83,12 @@ class CrossValidated(BaseTree):
             "cv_scores_": scores,
             "best_score_": float(means[best]),
         }
-        tree = pruning.cut(fitted.tree, node_alphas, alphas[best])
-        return self._adopt(replace(fitted, tree=tree, attributes=fitted.attributes | found))
+        fitted = fitted.with_pruned_tree(pruning.cut(fitted.tree, node_alphas, alphas[best]), alphas[best])
+        return self._adopt(replace(fitted, attributes=fitted.attributes | found))
 
     def _with_alpha(self, ccp_alpha: float) -> Any:
         shared = {field.name for field in fields(self._plain)} - {"ccp_alpha"}
         return self._plain(**{name: getattr(self, name) for name in shared})._with_alpha(ccp_alpha)
-
-    @property
-    def _pruned_at(self) -> float:
-        return self._learnt.attributes["ccp_alpha_"]
 
     @property
     def _summed_metric(self) -> str | None:
@@ -140,7 +136,7 @@ class CrossValidated(BaseTree):
         extra = {} if weights is None else {"sample_weight": counted}
         scores = []
         for alpha in alphas:
-            model._adopt(fitted.with_tree(pruning.cut(fitted.tree, node_alphas, alpha)))
+            model._adopt(fitted.with_pruned_tree(pruning.cut(fitted.tree, node_alphas, alpha), alpha))
             scores.append(scorer(model, X, y, **extra))
         return np.array(scores, np.float64)
 

@@ -1,12 +1,13 @@
 """What a fit learns, and the public attributes that show it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gputree.arrays import Array
 from gputree.columns.column import Column
+from gputree.record import Notation
 from gputree.tree import Tree
 
 PLAIN_ATTRIBUTES = ("backend_", "max_features_")
@@ -23,11 +24,13 @@ class Fitted:
     criterion: str
     # Public attributes that the rest does not imply: PLAIN_ATTRIBUTES, and those of cross-validation.
     attributes: dict[str, Any]
+    pruned_at: float = 0.0
+    notation: Notation = field(default_factory=Notation)
 
-    def with_tree(self, tree: Tree) -> "Fitted":
-        """The same with another tree, for which the findings of a cross-validation do not hold."""
+    def with_pruned_tree(self, tree: Tree, alpha: float) -> "Fitted":
+        """The same with a tree cut at alpha, for which the findings of a cross-validation do not hold."""
         attributes = {name: value for name, value in self.attributes.items() if name in PLAIN_ATTRIBUTES}
-        return replace(self, tree=tree, attributes=attributes)
+        return replace(self, tree=tree, attributes=attributes, pruned_at=float(alpha))
 
     def public_attributes(self) -> dict[str, Any]:
         public = {

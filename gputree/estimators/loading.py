@@ -40,6 +40,4 @@ def from_record(record: Record) -> Any:
         raise ValueError(f"a {record.estimator} has no {min(map(str, unknown))}")
     model = estimator(**record.parameters)
     check_parameters(model)
-    return model._adopt(
-        Fitted(record.tree, record.columns, record.classes, record.criterion, record.attributes)
-    )
+    return model._adopt(Fitted(**{field.name: getattr(record, field.name) for field in fields(Fitted)}))

@@ -6,6 +6,7 @@ probabilities. ONNX's older tree operators give float32 results and have no cate
 
 import json
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,12 +82,8 @@ def _result_tables(record: Record) -> dict[str, Array]:
     """Each of the graph's outputs, for every node."""
     outputs = range(record.tree.n_outputs)
     results = np.column_stack([predictions(record, output) for output in outputs])
-    if results.dtype.kind in "OUT":
-        results = results.astype(object)
-        if not all(isinstance(label, str) for labels in record.classes or () for label in labels):
-            results = np.array(results.tolist())
-    if results.dtype.kind not in "biufO":
-        raise ValueError(f"ONNX cannot hold labels of the type {results.dtype}.")
+    if results.dtype.kind not in "biuf":
+        results = _label_table(results, [label for labels in record.classes or () for label in labels])
     tables = {
         "prediction" if record.classes is None else "label": results if len(outputs) > 1 else results[:, 0]
     }
@@ -96,6 +93,16 @@ def _result_tables(record: Record) -> dict[str, Array]:
                 record, output
             )
     return tables
+
+
+def _label_table(results: Array, labels: list[Any]) -> Array:
+    """A tensor holds either text or numbers."""
+    if all(isinstance(label, str) for label in labels):
+        return results.astype(object)
+    if all(isinstance(label, Real | np.bool_) for label in labels) and np.array(labels).dtype.kind in "biuf":
+        return np.array(results.tolist())
+    kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
+    raise ValueError(f"ONNX cannot hold class labels of the type {kinds}. Fit on y.astype(str).")
 
 
 def _by_position(column: Column) -> bool:

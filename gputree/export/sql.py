@@ -201,7 +201,7 @@ def literal(value: Any) -> str:
         return _float_literal(value)
     if isinstance(value, str):
         return _quote(value, "'")
-    raise ValueError(f"SQL has no portable form for the label {value!r}.")
+    raise ValueError(f"SQL has no portable form for the label {value!r}. Fit on y.astype(str).")
 
 
 def _float_literal(value: float) -> str:

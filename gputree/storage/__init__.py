@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.columns.column import Column
-from gputree.record import Record
+from gputree.record import Notation, Record
 from gputree.storage.archive import Archive, write_archive
 from gputree.storage.atomic import replacing
 from gputree.storage.checks import TREE_DTYPES, check_record, require
@@ -35,13 +35,12 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "estimator": record.estimator,
         "criterion": record.criterion,
-        "columns": [
-            {field.name: encode(getattr(column, field.name), extras) for field in fields(Column)}
-            for column in record.columns
-        ],
-        "classes": encode(record.classes, extras),
+        "columns": [_encode_fields(column, extras) for column in record.columns],
+        "classes": _encode_classes(record.classes, extras),
         "parameters": _encode_plain(record.parameters, extras),
         "attributes": _encode_plain(record.attributes, extras),
+        "pruned_at": record.pruned_at,
+        "notation": _encode_fields(record.notation, extras),
     }
     members = {f"tree/{name}": array for name, array in arrays.items()}
     members |= {f"arrays/{number}": array for number, array in enumerate(extras)}
@@ -66,6 +65,19 @@ def read_record(path: str | os.PathLike[str]) -> Record:
         except Exception as error:
             cause = f"{error} is absent" if isinstance(error, KeyError) else str(error)[:200]
             raise ValueError(f"{name} is damaged or not a gputree model: {cause}") from error
+
+
+def _encode_fields(value: Column | Notation, arrays: list[Any]) -> dict[str, Any]:
+    return {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+
+
+def _encode_classes(classes: Any, arrays: list[Any]) -> Any:
+    try:
+        return encode(classes, arrays)
+    except TypeError as error:
+        raise ValueError(
+            f"A model file cannot hold these class labels: {error}. Fit on y.astype(str)."
+        ) from None
 
 
 def _encode_plain(values: dict[str, Any], arrays: list[Any]) -> dict[str, Any]:
@@ -110,6 +122,8 @@ def _read(archive: Archive) -> Record:
         estimator=header["estimator"],
         parameters=restore_all(header["parameters"]),
         attributes=restore_all(header["attributes"]),
+        pruned_at=header.get("pruned_at", 0.0),
+        notation=Notation(**restore_all(header.get("notation", {}))),
     )
     check_record(record)
     return record

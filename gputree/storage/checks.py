@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 
 from gputree.columns.column import Column, Kind
-from gputree.record import Record
+from gputree.record import Notation, Record
 from gputree.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
 
 TREE_DTYPES = {
@@ -41,6 +41,19 @@ def check_record(record: Record) -> None:
     _check_splits(record.tree, record.columns)
     _check_statistics(record.tree)
     _check_classes(record)
+    require(isinstance(record.pruned_at, int | float) and record.pruned_at >= 0, "pruned_at is invalid")
+    _check_notation(record.notation)
+
+
+def _check_notation(notation: Notation) -> None:
+    require(
+        notation.decimal in (None, ".", ",")
+        and all(isinstance(text, str | None) for text in (notation.thousands, notation.date_format))
+        and type(notation.missing) is tuple
+        and all(isinstance(word, str) for word in notation.missing)
+        and type(notation.no_default_missing) is bool,
+        "the notation is invalid",
+    )
 
 
 def _check_column(column: Column) -> None:

@@ -48,7 +48,7 @@ def encode(value: Any, arrays: list[Array], nesting: int = 0) -> Any:
         if not array.dtype.hasobject:
             arrays.append(array)
             return {"array": len(arrays) - 1}
-    raise TypeError(f"a {type(value).__name__} is not plain data")
+    raise TypeError(f"the type {type(value).__name__} is not plain data")
 
 
 def decode(form: Any, take_array: Callable[[int], Array], nesting: int = 0) -> Any:

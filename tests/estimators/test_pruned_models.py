@@ -12,6 +12,7 @@ from gputree import (
     DecisionTreeClassifierCV,
     DecisionTreeRegressor,
     DecisionTreeRegressorCV,
+    load,
 )
 from gputree.estimators import base, cross_validated
 from gputree.tree import Tree
@@ -41,6 +42,19 @@ def test_prune_cannot_grow_a_tree_back():
     for alpha in (-1, np.nan, "0.1", None):
         with pytest.raises(ValueError, match="ccp_alpha must be"):
             model.prune(alpha)
+
+
+def test_prune_goes_by_the_alpha_of_the_fit_and_not_by_the_parameter(tmp_path):
+    full = DecisionTreeClassifier().fit(*noisy_classes())
+    expected = full.prune(0.01).tree_
+    assert_same_tree(full.set_params(ccp_alpha=0.5).prune(0.01).tree_, expected)
+    fitted = DecisionTreeClassifier(ccp_alpha=0.02).fit(*noisy_classes()).set_params(ccp_alpha=0)
+    tuned = DecisionTreeClassifierCV(ccp_alphas=[0.02], cv=2).fit(*noisy_classes())
+    for model in (fitted, tuned, full.prune(0.02).set_params(ccp_alpha=0)):
+        model.save(tmp_path / "model")
+        for copy in (model, load(tmp_path / "model")):
+            with pytest.raises(ValueError, match=r"already pruned at 0\.02"):
+                copy.prune(0.001)
 
 
 def assert_agrees_with_a_grid_search(model, plain, X, y, **fit_arguments):

@@ -133,6 +133,11 @@ def test_an_invalid_array(path, name, change, cause):
         ({"parameters": {"p": {"objects": [[10**12], []]}}}, "reshape"),
         ({"parameters": {"p": {"array": 99}}}, "is absent"),
         ({"parameters": {"p": json.loads("[" * 50 + "]" * 50)}}, "nested too deeply"),
+        ({"pruned_at": "0.1"}, "pruned_at"),
+        ({"pruned_at": -1}, "pruned_at"),
+        ({"notation": {"decimal": ";"}}, "notation"),
+        ({"notation": {"missing": {"tuple": [-999]}}}, "notation"),
+        ({"notation": {"sep": ";"}}, "sep"),
         ({"estimator": "Popen"}, "Popen"),
     ],
 )

@@ -3,6 +3,8 @@ import os
 import stat
 import zipfile
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +94,7 @@ def test_a_splitter_is_left_out_and_the_model_kept(path):
         table, y
     )
     with pytest.warns(
-        UserWarning, match="cv is left out of the saved model, because a KFold is not plain data"
+        UserWarning, match="cv is left out of the saved model, because the type KFold is not plain data"
     ):
         loaded = reloaded(tuned, path)
     assert (loaded.ccp_alpha_, loaded.cv) == (tuned.ccp_alpha_, gputree.DecisionTreeClassifierCV().cv)
@@ -149,3 +151,23 @@ def test_version_1_loads_for_good():
     )
     assert model.predict(table).tolist() == ["warm", "cool", "cool", "unknown", "early", "late"]
     assert (model.class_weight, model.criterion) == ({"warm": 2}, "entropy")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut(pd.Series([1, 9]), 2),
+        pd.Series([date(2025, 1, 1), date(2025, 1, 2)]),
+        pd.Series(pd.period_range("2025-01", periods=2, freq="M")),
+        pd.Series([Decimal(1), Decimal(2)]),
+    ],
+    ids=["interval", "date", "period", "decimal"],
+)
+def test_labels_that_no_format_holds_are_refused_with_advice_that_works(labels, path):
+    model = classifier([0, 1], labels)
+    for export in (lambda model: model.save(path), gputree.export_onnx, gputree.export_sql):
+        with pytest.raises(ValueError, match=r"label.*Fit on y\.astype\(str\)"):
+            export(model)
+    assert not path.exists()
+    loaded = reloaded(classifier([0, 1], labels.astype(str)), path)
+    assert loaded.predict([[0], [1]]).tolist() == labels.astype(str).tolist()
