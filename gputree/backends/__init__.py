@@ -1,14 +1,25 @@
 """Which backend runs, and where arrays lie. Importing this does not import CuPy."""
 
-from gputree.backends.placement import array_module, as_device_array, is_device_array, to_host
+from gputree.backends.placement import (
+    array_module,
+    as_device_array,
+    as_float64,
+    device_of,
+    is_device_array,
+    to_host,
+    within_reach,
+)
 from gputree.backends.selection import GpuStatus, choose_backend, gpu_status
 
 __all__ = [
     "GpuStatus",
     "array_module",
     "as_device_array",
+    "as_float64",
     "choose_backend",
+    "device_of",
     "gpu_status",
     "is_device_array",
     "to_host",
+    "within_reach",
 ]

@@ -1,14 +1,17 @@
 """Telling device arrays from host arrays, and moving between them."""
 
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
+from gputree.backends.tuning import stretches
 
 # kDLCUDA and kDLCUDAManaged.
 _DLPACK_CUDA_DEVICES = (2, 13)
+_STRIDED_CHUNK_BYTES = 1 << 20
 
 
 def is_device_array(x: Any) -> bool:
@@ -38,5 +41,37 @@ def array_module(x: Any) -> ModuleType:
     return cupy
 
 
+def device_of(x: Any) -> AbstractContextManager[Any]:
+    """A block in which the current GPU is the one that holds x, if any does."""
+    return as_device_array(x).device if is_device_array(x) else nullcontext()
+
+
+def within_reach(x: Any) -> AnyArray:
+    """A view of a device array on the current GPU, or a host copy of one on another."""
+    from gputree.backends.cuda.device import is_on_current_device
+
+    array = as_device_array(x)
+    return array if is_on_current_device(array) else to_host(array)
+
+
 def to_host(x: Any) -> Array:
-    return as_device_array(x).get() if is_device_array(x) else np.asarray(x)
+    """Takes next to no device memory, since rows often leave the device because it is full."""
+    if not is_device_array(x):
+        return np.asarray(x)
+    array = as_device_array(x)
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return array.get(order="A")
+    # CuPy makes a strided array contiguous on the device first.
+    host = np.empty(array.shape, array.dtype)
+    for rows in stretches(len(host), _STRIDED_CHUNK_BYTES // host[:1].nbytes):
+        host[rows] = array[rows].get()
+    return host
+
+
+def as_float64(values: AnyArray) -> AnyArray:
+    """The same numbers, where they lie."""
+    if values.dtype == np.float32 and is_device_array(values):
+        from gputree.backends.cuda.widen import widen
+
+        return widen(values)
+    return values.astype(np.float64, copy=False)

@@ -15,7 +15,7 @@ from sklearn.utils import Bunch, metadata_routing
 
 from gputree import pruning
 from gputree.arrays import AnyArray, Array
-from gputree.backends import array_module, to_host
+from gputree.backends import array_module, device_of, to_host
 from gputree.columns.column import Column
 from gputree.columns.encode import encode
 from gputree.columns.table import Table
@@ -72,18 +72,19 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """Check everything and grow the unpruned tree, leaving the estimator as it is."""
         parameters.check_parameters(self)
         resources = parameters.fit_resources(self)
-        table = inputs.read_input(X)
-        n_rows = table.shape[0]
-        inputs.check_row_limit(n_rows)
-        y = read_targets(y, n_rows)
-        sample_weight = inputs.read_weights(sample_weight, n_rows)
-        classes, targets, weights = self._encode_targets(y, sample_weight)
-        table = table.dense()
-        columns = inputs.learn_columns(table, self.categorical_features, sample_weight)
-        settings = parameters.make_settings(self, n_rows, columns, classes, y.shape[1])
-        data = Data(encode(table, columns), targets, weights)
-        del table, y  # the copies made on the way need not outlive the growing
-        tree = grow_tree(data, settings, resources)
+        with device_of(X):
+            table = inputs.read_input(X)
+            n_rows = table.shape[0]
+            inputs.check_row_limit(n_rows)
+            y = read_targets(y, n_rows)
+            sample_weight = inputs.read_weights(sample_weight, n_rows)
+            classes, targets, weights = self._encode_targets(y, sample_weight)
+            table = table.dense()
+            columns = inputs.learn_columns(table, self.categorical_features, sample_weight)
+            settings = parameters.make_settings(self, n_rows, columns, classes, y.shape[1])
+            data = Data(encode(table, columns), targets, weights)
+            del table, y  # the copies made on the way need not outlive the growing
+            tree = grow_tree(data, settings, resources)
         return self._describe(tree, columns, classes, resources.backend)
 
     def _describe(self, tree: Tree, columns: tuple[Column, ...], classes: Any, backend: str) -> Fitted:
@@ -153,11 +154,12 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def apply(self, X: Any, check_input: bool = True) -> AnyArray:
         """The number of each row's leaf. Input is checked whatever `check_input` says."""
-        table = self._read_like_fit(X)
-        tree, columns = self._learnt.tree, self._learnt.columns
-        resources = parameters.predict_resources(self)
-        blocks = [find_leaves(tree, encode(block, columns), resources) for block in table.dense_blocks()]
-        return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
+        with device_of(X):
+            table = self._read_like_fit(X)
+            tree, columns = self._learnt.tree, self._learnt.columns
+            resources = parameters.predict_resources(self)
+            blocks = [find_leaves(tree, encode(block, columns), resources) for block in table.dense_blocks()]
+            return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """A sparse [rows, nodes] matrix on the host, with a 1 for each node that a row passes."""
@@ -171,7 +173,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         answers = answer(values)
         if xp is np or answers.dtype.kind not in "biuf":
             return answers.take(to_host(leaves), axis=0)
-        return xp.asarray(answers)[leaves]
+        with device_of(leaves):
+            return xp.asarray(answers)[leaves]
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         predictions = to_host(self.predict(X))
@@ -205,10 +208,11 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """
         columns = self._learnt.columns
         cells = as_one_row_table(row, columns)
-        table = self._read_like_fit(row) if cells is None else inputs.read_input(cells)
-        if table.shape[0] != 1:
-            raise ValueError(f"explain takes one row, not {table.shape[0]}.")
-        return explain(self._record(), to_host(encode(table.dense(), columns))[0].astype(np.float64))
+        with device_of(row):
+            table = self._read_like_fit(row) if cells is None else inputs.read_input(cells)
+            if table.shape[0] != 1:
+                raise ValueError(f"explain takes one row, not {table.shape[0]}.")
+            return explain(self._record(), to_host(encode(table.dense(), columns))[0].astype(np.float64))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, with no pickle in it, for `gputree.load`."""

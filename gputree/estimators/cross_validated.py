@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 
 from gputree import pruning
 from gputree.arrays import AnyArray, Array
-from gputree.backends import array_module, to_host
+from gputree.backends import array_module, device_of, to_host
 from gputree.columns.table import Table
 from gputree.estimators import fold_scores, inputs, parameters
 from gputree.estimators.base import BaseTree, GivenAlpha
@@ -56,25 +56,28 @@ class CrossValidated(BaseTree):
         parameters.check_parameters(self)
         scorer = check_scoring(self, self.scoring)
         alphas = self._given_alphas()
-        table = inputs.read_input(X)
-        n_rows = table.shape[0]
-        inputs.check_row_limit(n_rows)
-        rows = _Rows(table, read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows))
-        classes, targets, _ = self._encode_targets(rows.y, rows.weights)
-        targets = to_host(targets)
-        strata = targets[:, 0] if targets.shape[1] == 1 else targets
-        splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
-        folds = list(splitter.split(table.native, strata, groups))
-        if not folds:
-            raise ValueError("cv gave no folds.")
-        if not all(len(part) for fold in folds for part in fold):
-            raise ValueError("cv gave a fold whose training or test part is empty.")
+        with device_of(X):
+            table = inputs.read_input(X)
+            n_rows = table.shape[0]
+            inputs.check_row_limit(n_rows)
+            rows = _Rows(table, read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows))
+            classes, targets, _ = self._encode_targets(rows.y, rows.weights)
+            targets = to_host(targets)
+            strata = targets[:, 0] if targets.shape[1] == 1 else targets
+            splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
+            folds = list(splitter.split(table.native, strata, groups))
+            if not folds:
+                raise ValueError("cv gave no folds.")
+            if not all(len(part) for fold in folds for part in fold):
+                raise ValueError("cv gave a fold whose training or test part is empty.")
 
-        fitted = self._grow(table.native, rows.y, rows.weights)
-        node_alphas = pruning.pruning_alphas(fitted.tree)
-        if alphas is None:
-            alphas = self._candidates(node_alphas)
-        scores = np.array([self._score_fold(rows, classes, targets, fold, alphas, scorer) for fold in folds])
+            fitted = self._grow(table.native, rows.y, rows.weights)
+            node_alphas = pruning.pruning_alphas(fitted.tree)
+            if alphas is None:
+                alphas = self._candidates(node_alphas)
+            scores = np.array(
+                [self._score_fold(rows, classes, targets, fold, alphas, scorer) for fold in folds]
+            )
         means = scores.mean(axis=0)
         best = _last_best(means)
         found = {

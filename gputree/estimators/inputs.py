@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from gputree.arrays import AnyArray
-from gputree.backends import array_module, as_device_array, is_device_array, to_host
+from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
 from gputree.columns.column import Column
 from gputree.columns.survey import categorical_mask, make_columns, survey_table
 from gputree.columns.table import Table, as_array, matrix_table, read_table
@@ -55,7 +55,7 @@ def read_rows(values: Any, argument: str, n_rows: int) -> AnyArray:
     if sparse.issparse(values):
         raise TypeError(f"{argument} is sparse, but dense data is required. Use {argument}.toarray().")
     if is_device_array(values):
-        array = as_device_array(values)
+        array = within_reach(values)
     else:
         if _has_marked_gaps(values):
             raise missing_values_error(argument)
@@ -80,7 +80,7 @@ def as_bounded_floats(values: AnyArray, argument: str) -> tuple[AnyArray, float,
     if values.dtype.kind in "mM":
         raise ValueError(f"{argument} must hold numbers, not dates or durations.")
     try:
-        floats = values.astype(np.float64, copy=False)
+        floats = as_float64(values)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{argument} must hold numbers: {error}") from error
     low, high = floats.min().item(), floats.max().item()

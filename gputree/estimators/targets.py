@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends import array_module, to_host
+from gputree.backends import array_module, as_float64, to_host
 from gputree.estimators.inputs import as_bounded_floats, beside, missing_values_error, read_rows
 
 # Integer labels this close together are numbered through a table, with no sort.
@@ -92,6 +92,8 @@ def _check_whole(labels: AnyArray, low: float, high: float) -> None:
         raise missing_values_error("y")
     if np.isinf(low) or np.isinf(high):
         raise ValueError("Input y contains infinity, which is no class label.")
+    if labels.dtype == np.float32:
+        labels = as_float64(labels)  # a GPU takes a subnormal float32 for the whole number 0
     if (array_module(labels).floor(labels) != labels).any().item():
         raise ValueError(
             "Unknown label type: continuous. y holds fractions: use DecisionTreeRegressor for a quantity, "

@@ -5,6 +5,7 @@ import pytest
 
 from gputree.backends import array_module, as_device_array, is_device_array, to_host
 from gputree.backends.cuda.device import limits, working_memory
+from gputree.backends.cuda.transfer import to_device
 
 MIB = 1 << 20
 
@@ -46,6 +47,26 @@ def test_device_arrays_are_used_where_they_lie(cuda, wrap):
 def test_host_data_is_not_taken_for_device_data(host):
     assert not is_device_array(host)
     assert array_module(host) is np
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [lambda a: a, lambda a: a.T, lambda a: a[:, 1:], lambda a: a.T[::-1], lambda a: a.reshape(-1)[::2]],
+    ids=["C", "F", "some columns", "reversed", "one column"],
+)
+def test_going_to_the_host_makes_no_copy_on_the_device(emulated_gpu, fast_emulation, cuda, arrange):
+    values = np.arange(1001 * 700.0).reshape(1001, 700)
+    array = arrange(cuda.asarray(values))
+    emulated_gpu.memory_bytes = emulated_gpu.used_bytes + MIB
+    np.testing.assert_array_equal(to_host(array), arrange(values), strict=True)
+
+
+def test_an_array_of_another_gpu_is_copied_to_the_current_one(emulated_gpu, cuda):
+    with cuda.cuda.Device(1):
+        array = cuda.asarray(np.arange(5))
+        assert to_device(array, 2) is array
+    moved = to_device(array, 2)
+    assert (moved.device.id, moved.get().tolist()) == (0, [0, 1, 2, 3, 4])
 
 
 def test_limits_are_those_of_a_supported_gpu(cuda):

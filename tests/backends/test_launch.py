@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gputree.backends.cuda.arguments import Constant
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.launch import Kernels, profiled
 from tests.emulator.samples import SAMPLES
@@ -89,6 +90,24 @@ def test_impossible_grid(cuda, blocks):
 
 def test_nested_struct_with_a_pointer_and_an_array_of_structs(cuda):
     assert echo_struct(cuda, outer(cuda)) == ([1, -3, 600, 14], [(0, 0.0), (9, 0.25)])
+
+
+def test_a_constant_struct_is_packed_once(cuda):
+    constant = Constant(**outer(cuda))
+    expected = echo_struct(cuda, dict(constant))
+    assert echo_struct(cuda, constant) == expected
+    constant["inner"].tag = "not read again"
+    assert echo_struct(cuda, constant) == expected
+
+
+def test_arrays_of_another_gpu_are_refused(emulated_gpu, cuda):
+    with cuda.cuda.Device(1):
+        real, constant = cuda.zeros(1), Constant(**outer(cuda))
+        echo_struct(cuda, constant)
+    with pytest.raises(ValueError, match="argument real: the array is on GPU 1"):
+        echo_scalars(cuda, real=real)
+    with pytest.raises(ValueError, match=r"Outer\.table: the array is on GPU 1"):
+        echo_struct(cuda, constant)
 
 
 def test_struct_errors_name_the_field(cuda):

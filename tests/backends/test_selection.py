@@ -100,6 +100,11 @@ def test_old_gpu(untried, monkeypatch):
     assert_unusable("sm_70.* is too old: the kernels need sm_75")
 
 
+def test_old_cupy(untried, cuda, monkeypatch):
+    monkeypatch.setattr(cuda, "__version__", "13.6.0")
+    assert_unusable("CuPy 13.6.0 is too old: upgrade it to 14")
+
+
 def test_old_driver(monkeypatch):
     monkeypatch.setattr(driver, "find_driver", lambda: driver.Driver(11))
     assert_unusable("driver is too old")

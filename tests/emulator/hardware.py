@@ -49,6 +49,8 @@ class Gpu:
         self.used_bytes = 0
         self.pooled_bytes = 0  # freed, but kept by the pool
         self.pool_ceiling = ContextVar("pool_ceiling", default=float("inf"))  # of used_bytes
+        # There are two devices, which share the memory and the counters but have no peer access.
+        self.device = ContextVar("device", default=0)
         # Re-entrant, because the garbage collector may free an array at any point.
         self.lock = threading.RLock()
         self._allocations = weakref.WeakSet()
@@ -63,7 +65,7 @@ class Gpu:
             if self.used_bytes + size > min(self.memory_bytes, self.pool_ceiling.get()):
                 self.pooled_bytes = 0
                 raise OutOfMemoryError(size, self.used_bytes)
-            allocation = Allocation(nbytes, self.checked)
+            allocation = Allocation(nbytes, self.checked, self.device.get())
             self._allocations.add(allocation)
             weakref.finalize(allocation, self._release, size)
             self.used_bytes += size
@@ -82,7 +84,8 @@ class Gpu:
 
 
 class Allocation:
-    def __init__(self, nbytes, checked):
+    def __init__(self, nbytes, checked, device):
+        self.device = device
         # The slack on both sides keeps a small overrun from landing in a neighbour unnoticed.
         padded = np.full(nbytes + 3 * ALLOCATION_UNIT, POISON, np.uint8)
         offset = ALLOCATION_UNIT + -address_of(padded) % ALLOCATION_UNIT

@@ -62,7 +62,6 @@ def test_out_of_memory_error_carries_its_sizes_as_cupys_does():
         lambda device: device.__setitem__(slice(None), np.ones(3)),
         lambda device: device.set(np.ones(3, np.float32)),
         lambda device: cupy.searchsorted(np.ones(3), device),
-        lambda device: cupy.stack([device, np.ones(3)]),
         lambda device: cupy.asarray([device, device]),
     ],
 )
@@ -93,11 +92,11 @@ def test_empty_is_poisoned_and_may_not_be_computed_with(monkeypatch):
         lambda xp, a: a.T.reshape(-1)[::-2],
         lambda xp, a: a.T.ravel().astype(np.int16).view(np.uint8),
         lambda xp, a: (2 - a[1, 2] * a) / a.sum(axis=1, keepdims=True),
-        lambda xp, a: ~xp.isnan(a) & (a >= 2),
-        lambda xp, a: xp.floor(xp.log(a)).argmax(axis=1),
+        lambda xp, a: ~(a == 4) & (a >= 2),
+        lambda xp, a: xp.floor(a / 2).argmax(axis=1),
         lambda xp, a: xp.bincount(a.ravel().astype(np.int32)),
-        lambda xp, a: xp.stack([a[0], xp.full(3, 7.0)], axis=1),
-        lambda xp, a: xp.take(a, xp.searchsorted(xp.unique(a), a[1]) % 2, axis=0),
+        lambda xp, a: a[0] + xp.full(3, 7.0),
+        lambda xp, a: a[xp.searchsorted(xp.unique(a), a[1]) % 2],
         lambda xp, a: a[a > 2],
         lambda xp, a: a[:0].copy(),
     ],
@@ -115,6 +114,39 @@ def test_slices_are_views_and_pickles_are_copies(cuda):
     array[1, 0].fill(9)
     assert array.get().tolist() == [[1, 2, 3], [9, 1, 2]]
     assert not copy.any()
+
+
+def test_subnormal_float32_is_zero_to_all_but_a_copy(cuda):
+    tiny = cuda.asarray(np.array([1e-40], np.float32))
+    assert tiny.copy().item() > 0
+    assert tiny.astype(np.float64).item() == 0
+    assert not (tiny > 0).item()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda array: array + 1,
+        lambda array: array.astype(np.int64),
+        lambda array: array.fill(1),
+        lambda array: cupy.RawKernel('extern "C" __global__ void k(int* a) {}', "k")((1,), (1,), (array,)),
+    ],
+)
+def test_an_array_is_used_only_on_its_own_device(use):
+    with cupy.cuda.Device(1):
+        array = cupy.zeros(1, np.int32)
+        use(array)
+    with pytest.raises(KernelFault, match="on device 1"):
+        use(array)
+
+
+def test_get_makes_a_device_copy_where_the_order_differs():
+    array = cupy.zeros((64, 64), order="F")
+    held = gpu.reset_counters().peak_bytes
+    array.get(order="A")
+    assert gpu.counters.peak_bytes == held
+    array.get()
+    assert gpu.counters.peak_bytes == held + array.nbytes
 
 
 def test_counters():

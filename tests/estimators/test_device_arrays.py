@@ -50,6 +50,53 @@ def test_a_regressor_with_categories_and_several_outputs(cuda, weights_on_device
     assert_array_equal(device_X.get(), X)
 
 
+@pytest.mark.parametrize("homes", [(1, 1, 1), (1, 0, 1), (0, 1, 0), (1, None, 0), (None, 1, 1)], ids=str)
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (DecisionTreeClassifier, {"class_weight": "balanced", "categorical_features": [1]}),
+        (DecisionTreeRegressor, {"criterion": "poisson"}),
+        (gputree.DecisionTreeClassifierCV, {"cv": 2}),
+    ],
+)
+def test_input_on_a_gpu_that_is_not_the_current_one(emulated_gpu, cuda, backend, kind, arguments, homes):
+    def place(array, home):
+        with cuda.cuda.Device(home):
+            return array if home is None else cuda.asarray(array)
+
+    X, y = noisy_classes(40)
+    X[:, 1] = 10 * np.round(X[:, 1])
+    on_host = X.astype(np.float16), 3 * y + 1, np.arange(1, 41, dtype=np.float32)
+    expected = kind(backend="numpy", max_depth=2, **arguments).fit(*on_host)
+    placed = [place(array, home) for array, home in zip(on_host, homes, strict=True)]
+    model = kind(backend=backend, max_depth=2, **arguments).fit(*placed)
+    assert_same_tree(model.tree_, expected.tree_)
+    assert model.score(*placed) == expected.score(*on_host)
+    assert str(model.explain(placed[0][:1])) == str(expected.explain(on_host[0][:1]))
+    if homes[0] is not None:
+        assert model.predict(placed[0]).device.id == model.apply(placed[0]).device.id == homes[0]
+    assert cuda.cuda.runtime.getDevice() == 0
+
+
+def test_subnormal_float32_targets_and_weights_keep_their_values(cuda):
+    X, y = noisy_regression(50)
+    y = (np.column_stack([y, -y, y**2]) * 1e-40).astype(np.float32)
+    weights = (np.arange(100) * 1e-42).astype(np.float32)
+    y[0], weights[2] = -0.0, -0.0
+    expected = DecisionTreeRegressor(backend="numpy", max_depth=3).fit(X, y[:, ::2], weights[::2])
+    assert expected.get_depth() == 3
+    model = DecisionTreeRegressor(max_depth=3).fit(X, cuda.asarray(y)[:, ::2], cuda.asarray(weights)[::2])
+    assert_same_tree(model.tree_, expected.tree_)
+
+
+def test_predicting_on_the_device_leaves_the_pools_blocks(cuda, fast_emulation):
+    X = cuda.asarray(np.eye(2))
+    model = DecisionTreeClassifier().fit(X, [0, 1])
+    cuda.empty(100 << 20, np.uint8)
+    model.predict(X)
+    assert cuda.get_default_memory_pool().total_bytes() >= 100 << 20
+
+
 def test_text_labels_come_back_on_the_host(cuda):
     X = cuda.asarray(np.eye(2))
     assert DecisionTreeClassifier().fit(X, ["a", "b"]).predict(X).tolist() == ["a", "b"]
@@ -71,11 +118,22 @@ def test_the_builder_gets_the_arrays_where_they_lie(cuda, monkeypatch):
 
 @pytest.mark.parametrize(
     ("y", "weights", "message"),
-    [([0, np.nan], [1, 1], "NaN"), ([0, 0.5], [1, 1], "continuous"), ([0, 1], [1, -1], "negative")],
+    [
+        ([0, np.nan], [1, 1], "NaN"),
+        ([0, 0.5], [1, 1], "continuous"),
+        ([1, 1e-40], [1, 1], "continuous"),
+        ([0, 1], [1, -1], "negative"),
+        ([0, 1], [1, -1e-40], "negative"),
+        ([0, 1], [1, np.nan], "NaN"),
+        ([0, 1], [1, np.inf], "infinity"),
+    ],
 )
-def test_bad_input_on_the_device(cuda, y, weights, message):
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_bad_input_on_the_device(cuda, y, weights, message, dtype):
     with pytest.raises(ValueError, match=message):
-        DecisionTreeClassifier().fit(*(cuda.asarray(np.array(array)) for array in (np.eye(2), y, weights)))
+        DecisionTreeClassifier().fit(
+            *(cuda.asarray(np.array(array, dtype)) for array in (np.eye(2), y, weights))
+        )
 
 
 def test_integers_that_float64_merges_on_the_device(cuda):

@@ -7,9 +7,19 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gputree.arrays import Array
+from gputree.backends.cuda.device import is_on_current_device
 from gputree.backends.cuda.sources import Declaration, Source
 
 Converter = Callable[[Any], Any]
+
+
+class Constant(dict[str, Any]):
+    """A struct whose fields never change, so that it is checked and packed once for all its launches."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(fields)
+        self.packed: dict[tuple[Any, ...], Array] = {}
 
 
 def converter(source: Source, parameter: Declaration) -> Converter:
@@ -17,8 +27,21 @@ def converter(source: Source, parameter: Declaration) -> Converter:
     if parameter.is_pointer or parameter.type not in source.struct_names:
         return convert
     dtype = source.dtype(parameter.type)
-    # CuPy passes a NumPy array of one element by value.
-    return lambda value: np.array([convert(value)], dtype)
+    plain_bytes = np.dtype((np.void, dtype.itemsize))
+
+    def pack(value: Any) -> Array:
+        # CuPy passes a NumPy array of one element by value, and is slow over a dtype with fields.
+        return np.array([convert(value)], dtype).view(plain_bytes)
+
+    def pack_once(value: Any) -> Array:
+        if not isinstance(value, Constant):
+            return pack(value)
+        key = parameter.type, source.options, cupy.cuda.runtime.getDevice()
+        if key not in value.packed:
+            value.packed[key] = pack(value)
+        return value.packed[key]
+
+    return pack_once
 
 
 def _member_converter(source: Source, member: Declaration) -> Converter:
@@ -50,6 +73,8 @@ def _pointer_converter(element: np.dtype | None) -> Converter:
             return None
         if not isinstance(array, cupy.ndarray):
             raise TypeError(f"expected a device array, got {type(array).__name__}")
+        if not is_on_current_device(array):
+            raise ValueError(f"the array is on GPU {array.device.id}, which is not the current one")
         if element is not None:
             _check_elements(array, element)
         return array

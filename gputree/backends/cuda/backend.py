@@ -10,7 +10,7 @@ from gputree.arrays import AnyArray
 from gputree.backends.bins import choose_bins, sample_positions
 from gputree.backends.coding import Coding, Roots
 from gputree.backends.cuda.bin import list_rows, sorted_sample
-from gputree.backends.cuda.device import limits, working_memory
+from gputree.backends.cuda.device import limits, working_memory, working_on
 from gputree.backends.cuda.grid import Segments
 from gputree.backends.cuda.rows import CudaRows
 from gputree.backends.cuda.search import CudaSearch
@@ -55,7 +55,7 @@ def upload_data(data: Data, tuning: Tuning) -> Data:
 
 def free_bytes(X: AnyArray) -> int:
     """On the device that would work on X."""
-    with working_memory(X):
+    with working_on(X):
         return limits().free_bytes
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends.bins import Bins, Extents
+from gputree.backends.cuda.arguments import Constant
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.grid import divide_up, launch_warps
 from gputree.backends.cuda.launch import launch
@@ -59,7 +60,7 @@ def encode(X: AnyArray, bins: Bins) -> tuple[dict[str, Any], Extents]:
     n_rows, n_features = X.shape
     stride = divide_up(n_features, 16) * 16
     # The padding is loaded with the codes, though never used.
-    codes = {"data": cupy.zeros((n_rows, stride), np.uint8), "row_stride": stride, "n_features": n_features}
+    codes = Constant(data=cupy.zeros((n_rows, stride), np.uint8), row_stride=stride, n_features=n_features)
     low, high = (cupy.full(bins.edges.shape, empty, np.int64) for empty in (EMPTY_LOW, EMPTY_HIGH))
     n_groups = divide_up(n_features, _BLOCK_FEATURES)
     wanted_blocks = limits().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR

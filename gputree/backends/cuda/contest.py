@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.arrays import AnyArray
 from gputree.backends import ties
+from gputree.backends.cuda.arguments import Constant
 from gputree.backends.cuda.grid import launch_threads, launch_warps
 from gputree.backends.cuda.launch import struct_dtype
 from gputree.backends.cuda.rows import CudaRows
@@ -38,10 +39,9 @@ class Contest:
             offsets=units.offset[frontier.nodes] if settings.criterion == "poisson" else None,
         )
         self.margins = struct.pop("margins")
-        self.frontier_struct = struct | {
-            "n_features": rows.n_features,
-            "min_samples_leaf": settings.min_samples_leaf,
-        }
+        self.frontier_struct = Constant(
+            **struct, n_features=rows.n_features, min_samples_leaf=settings.min_samples_leaf
+        )
         self.statistics = rows.statistics(units)
         # All bits set make a candidate's place -1: no split yet.
         self.best = cupy.full(self._n_places * struct_dtype("Candidate").itemsize, 0xFF, np.uint8)

@@ -11,9 +11,20 @@ import cupy
 
 from gputree.arrays import AnyArray
 
-__all__ = ["Limits", "cupy", "limits", "prove_working", "view_of", "working_memory"]
+__all__ = [
+    "Limits",
+    "cupy",
+    "is_on_current_device",
+    "limits",
+    "prove_working",
+    "view_of",
+    "working_memory",
+    "working_on",
+]
 
 _OLDEST_ARCHITECTURE = (7, 5)
+# Earlier ones pass None to a kernel as a pointer that is not null.
+_OLDEST_CUPY = 14
 _TRIAL_SOURCE = 'extern "C" __global__ void trial(int* total) { atomicAdd(total, (int)threadIdx.x); }'
 _TRIAL_THREADS = 32
 # Up to this much stays in CuPy's pool, so that a loop of small fits or predictions never calls cudaMalloc.
@@ -52,7 +63,11 @@ def _limits_of(device_id: int) -> Limits:
 
 
 def prove_working() -> str:
-    """Compile and run a kernel, and describe the GPU. NotImplementedError means that it is too old."""
+    """Run a trial kernel, and describe the GPU. NotImplementedError means that it or CuPy is too old."""
+    if int(cupy.__version__.partition(".")[0]) < _OLDEST_CUPY:
+        raise NotImplementedError(
+            f"CuPy {cupy.__version__} is too old: upgrade it to {_OLDEST_CUPY} or later."
+        )
     gpu = limits()
     description = "{} (sm_{}{}, {})".format(gpu.name, *gpu.architecture, _readable(gpu.total_bytes))
     if gpu.architecture < _OLDEST_ARCHITECTURE:
@@ -74,20 +89,14 @@ def view_of(array: Any) -> AnyArray:
     return cupy.asarray(array)
 
 
-@contextmanager
-def working_memory(rows: Any = None, limit: int | None = None) -> Iterator[None]:
-    """Work on the GPU where `rows` lie (else the current one), and give its memory back however that ends.
+def is_on_current_device(array: AnyArray) -> bool:
+    return array.data.device_id == cupy.cuda.runtime.getDevice()
 
-    Arrays come from CuPy's default pool, which reuses blocks from level to level and obeys the user's limit.
-    Under a `limit` in bytes they come from a pool of their own, which refuses to hold more.
-    Only what is unreferenced on the way out can be returned, so hold the arrays in a function called inside.
-    """
-    with rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device(), ExitStack() as stack:
-        pool = cupy.get_default_memory_pool()
-        if limit is not None:
-            pool = cupy.cuda.MemoryPool()
-            pool.set_limit(size=limit)
-            stack.enter_context(cupy.cuda.using_allocator(pool.malloc))
+
+@contextmanager
+def working_on(rows: Any = None) -> Iterator[None]:
+    """Work on the GPU where `rows` lie, else the current one. An error keeps no arrays alive."""
+    with _holding(rows):
         try:
             yield
         except BaseException as error:
@@ -96,9 +105,32 @@ def working_memory(rows: Any = None, limit: int | None = None) -> Iterator[None]
             if shortage:
                 raise MemoryError(shortage) from None
             raise
+
+
+@contextmanager
+def working_memory(rows: Any = None, limit: int | None = None) -> Iterator[None]:
+    """As `working_on`, and give the memory back to the driver however the work ends.
+
+    Arrays come from CuPy's default pool, which reuses blocks from level to level and obeys the user's limit.
+    Under a `limit` in bytes they come from a pool of their own, which refuses to hold more.
+    Only what is unreferenced on the way out can be returned, so hold the arrays in a function called inside.
+    """
+    with _holding(rows), ExitStack() as stack:
+        pool = cupy.get_default_memory_pool()
+        if limit is not None:
+            pool = cupy.cuda.MemoryPool()
+            pool.set_limit(size=limit)
+            stack.enter_context(cupy.cuda.using_allocator(pool.malloc))
+        try:
+            with working_on(rows):
+                yield
         finally:
             if limit is not None or pool.free_bytes() > _POOLED_BYTES:
                 pool.free_all_blocks()
+
+
+def _holding(rows: Any) -> Any:
+    return rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device()
 
 
 def _release_frames(error: BaseException | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends.cuda.backend import device_tuning
-from gputree.backends.cuda.device import working_memory
+from gputree.backends.cuda.device import working_memory, working_on
 from gputree.backends.cuda.grid import launch_threads
 from gputree.backends.cuda.transfer import host_structs, matrix, to_device, upload
 from gputree.backends.keys import keys_of
@@ -19,8 +19,8 @@ _FEWEST_ROWS = 64
 
 
 def find_leaves(tree: Tree, X: AnyArray) -> AnyArray:
-    """For rows on the device. Nothing is allocated but the tree and the result."""
-    with working_memory(X):
+    """For rows on the device. Only the tree and the result are allocated, so the pool is not emptied."""
+    with working_on(X):
         return _walk(_upload_tree(tree), X)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends import to_host
 from gputree.backends.bins import Bins, Extents
+from gputree.backends.cuda.arguments import Constant
 from gputree.backends.cuda.bin import encode
 from gputree.backends.cuda.grid import Segments, launch_warps
 from gputree.backends.cuda.transfer import download_structs, host_structs, int32, matrix, upload
@@ -38,8 +39,9 @@ class CudaRows:
         )
         self.categorical = tables.pop("categorical")
         flags = ("n_outputs", "n_masses", "n_slots", "regression", "deviance", "weighted", "whole")
-        self.layout_struct = {name: getattr(layout, name) for name in flags}
-        self.layout_struct["n_first_classes"] = layout.n_classes[0]
+        self.layout_struct = Constant(
+            **{name: getattr(layout, name) for name in flags}, n_first_classes=layout.n_classes[0]
+        )
         self._statistics = {
             "labels": None if layout.regression else data.targets,
             "targets": data.targets if layout.regression else None,
@@ -56,7 +58,7 @@ class CudaRows:
         """The Statistics struct. Only regression and fractional weights have a fixed point to upload."""
         needed = units is not None and (self.layout.regression or not self.layout.whole)
         on_device = upload(**units._asdict()) if units and needed else dict.fromkeys(Units._fields)
-        return {**self._statistics, "units": on_device}
+        return Constant(**self._statistics, units=on_device)
 
     def _launch_tiles(self, name: str, tiles: dict[str, Any], **arguments: Any) -> None:
         launch_warps(name, tiles["n_tiles"], counting=self.layout.counting, tiles=tiles, **arguments)

@@ -6,6 +6,9 @@ import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
+from gputree.backends import to_host
+from gputree.backends.cuda.arguments import Constant
+from gputree.backends.cuda.device import is_on_current_device
 from gputree.backends.cuda.launch import struct_dtype
 
 # In the order of Matrix::key in kernels/keys.cuh.
@@ -14,9 +17,12 @@ _ALIGNMENT = 16
 
 
 def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
-    """Host arrays go in chunks, so that no second copy of one is ever made on the host."""
+    """To the current device. Host arrays go in chunks, so that no second copy is made on the host."""
     if isinstance(array, cupy.ndarray):
-        return array
+        if is_on_current_device(array):
+            return array
+        # Through the host, which waits for the other device's work and needs no peer access.
+        array = to_host(array)
     if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
         return to_device(array.T, chunk_cells).T
     copy = cupy.empty(array.shape, array.dtype)
@@ -28,7 +34,7 @@ def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
 
 def matrix(X: AnyArray) -> dict[str, Any]:
     dtype = np.dtype(np.uint8) if X.dtype == np.bool_ else X.dtype
-    return {"data": X, "row_stride": X.strides[0], "column_stride": X.strides[1], "type": TYPES.index(dtype)}
+    return Constant(data=X, row_stride=X.strides[0], column_stride=X.strides[1], type=TYPES.index(dtype))
 
 
 def upload(**arrays: Array | None) -> dict[str, AnyArray]:

@@ -28,12 +28,13 @@ class ndarray:
     size = property(lambda self: self._values.size)
     itemsize = property(lambda self: self._values.itemsize)
     nbytes = property(lambda self: self._values.nbytes)
-    device = property(lambda self: Device())
+    device = property(lambda self: Device(self._allocation.device))
     T = property(lambda self: self._view(self._values.T))
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=address_of(self._values) if self._allocation.bytes.size else 0)
+        pointer = address_of(self._values) if self._allocation.bytes.size else 0
+        return SimpleNamespace(ptr=pointer, device_id=self._allocation.device)
 
     @property
     def flags(self):
@@ -49,6 +50,10 @@ class ndarray:
     # To and from the host
 
     def get(self, *, order="C"):
+        order = layout(self._values, order)
+        if not self._values.flags[order]:
+            with self.device:
+                return self.copy(order).get(order=order)
         gpu.counters.round_trips += 1
         gpu.counters.bytes_to_host += self.nbytes
         return self._values.copy(order)
@@ -64,7 +69,8 @@ class ndarray:
         self._store(arr)
 
     def item(self):
-        self._read()
+        with self.device:
+            self._read()
         return self.get().item()
 
     def __bool__(self):
@@ -100,7 +106,7 @@ class ndarray:
         }
 
     def __dlpack_device__(self):
-        return _DLPACK_CUDA, 0
+        return _DLPACK_CUDA, self._allocation.device
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         # Not a real capsule, which would let NumPy read the memory.
@@ -124,10 +130,9 @@ class ndarray:
         return self.astype(self.dtype, order)
 
     def astype(self, dtype, order="K", *, copy=True):
-        order = layout(self._values, order)
-        if not copy and self.dtype == dtype and self._values.flags[order]:
+        if not copy and self.dtype == dtype and (order == "K" or self._values.flags[order]):
             return self
-        result = allocate(self.shape, dtype, order)
+        result = allocate(self.shape, dtype, layout(self._values, order))
         result[...] = self
         return result
 
@@ -165,21 +170,28 @@ class ndarray:
             return True
         return (flags != 0) | (self._values.view(flags.dtype) != _each_byte(POISON, self.itemsize))
 
+    def _check_device(self):
+        if self._allocation.device != gpu.device.get():
+            raise KernelFault(f"an array on device {self.device.id} is used on device {gpu.device.get()}")
+
     def _store(self, values, key=...):
+        self._check_device()
         with np.errstate(all="ignore"):
             self._values[key] = values
         if (flags := self._flags()) is not None:
             flags[key] = _each_byte(1, self.itemsize)
 
     def _copy_from(self, source):
+        source._check_device()
         unwritten = np.logical_not(source._written())
-        self._store(source._values)
+        self._store(source._values if source.dtype == self.dtype else _flushed(source._values))
         if unwritten.any() and (flags := self._flags()) is not None:
             unwritten = np.broadcast_to(unwritten, self.shape)
             flags[unwritten] = 0
             self._values.view(flags.dtype)[unwritten] = _each_byte(POISON, self.itemsize)
 
     def _read(self):
+        self._check_device()
         if not np.all(self._written()):
             raise KernelFault("an array operation reads unwritten memory")
         return self._values
@@ -224,7 +236,16 @@ def operand(value):
 
 def apply(function, *operands, **options):
     with np.errstate(all="ignore"):
-        return computed(function(*map(operand, operands), **options))
+        return computed(function(*(_flushed(operand(value)) for value in operands), **options))
+
+
+def _flushed(values):
+    """CuPy compiles with -ftz=true: whatever computes with a subnormal float32 takes it for zero."""
+    if not isinstance(values, np.ndarray) or values.dtype != np.float32:
+        return values
+    flushed = values.copy("K")
+    flushed[np.abs(values) < np.finfo(np.float32).tiny] = 0
+    return flushed
 
 
 def _check_dtype(dtype):

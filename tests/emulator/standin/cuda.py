@@ -1,4 +1,4 @@
-"""cupy.cuda: one device, its memory pool, and the few runtime calls in use."""
+"""cupy.cuda: the devices, their memory pool, and the few runtime calls in use."""
 
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -9,13 +9,18 @@ __all__ = ["Device", "MemoryPool", "memory", "nvtx", "runtime", "using_allocator
 
 
 class Device:
-    id = 0
+    id = None
+
+    def __init__(self, device=None):
+        self.id = gpu.device.get() if device is None else device
+        self._entries = []
 
     def __enter__(self):
+        self._entries.append(gpu.device.set(self.id))
         return self
 
     def __exit__(self, *args):
-        pass
+        gpu.device.reset(self._entries.pop())
 
 
 class MemoryPool:
@@ -58,7 +63,7 @@ memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
 nvtx = SimpleNamespace(RangePush=lambda message: None, RangePop=lambda: None)
 runtime = SimpleNamespace(
     deviceSynchronize=_synchronize,
-    getDevice=lambda: Device.id,
+    getDevice=lambda: gpu.device.get(),
     getDeviceProperties=lambda device: dict(PROPERTIES),
     memGetInfo=lambda: (gpu.memory_bytes - gpu.used_bytes - gpu.pooled_bytes, gpu.memory_bytes),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.emulator.hardware import gpu
-from tests.emulator.standin.arrays import allocate, apply, computed, layout, ndarray, operand, upload
+from tests.emulator.standin.arrays import allocate, apply, layout, ndarray, upload
 
 
 def empty(shape, dtype=float, order="C"):
@@ -35,37 +35,22 @@ def from_dlpack(array):
     return array.__dlpack__().exported
 
 
-def unique(ar, *, return_inverse=False, return_counts=False):
+def unique(ar):
     gpu.counters.round_trips += 1
-    found = np.unique(_device(ar)._read(), return_inverse=return_inverse, return_counts=return_counts)
-    return tuple(map(computed, found)) if isinstance(found, tuple) else computed(found)
+    return apply(np.unique, _device(ar))
 
 
-def searchsorted(a, v, side="left"):
-    return apply(np.searchsorted, _device(a), _device(v), side=side)
+def searchsorted(a, v):
+    return apply(np.searchsorted, _device(a), _device(v))
 
 
-def take(a, indices, axis=None):
-    # CuPy would wrap an index that is out of range. NumPy's error is the stricter.
-    return apply(np.take, _device(a), indices, axis=axis)
-
-
-def bincount(x, weights=None, minlength=0):
+def bincount(x):
     gpu.counters.round_trips += 1
-    return computed(
-        np.bincount(_device(x)._read(), None if weights is None else _device(weights)._read(), minlength)
-    )
+    return apply(np.bincount, _device(x))
 
 
-def stack(tup, axis=0):
-    return computed(np.stack([operand(_device(array)) for array in tup], axis))
-
-
-def _elementwise(function):
-    return lambda x, /: apply(function, x)
-
-
-floor, isfinite, isnan, log = map(_elementwise, (np.floor, np.isfinite, np.isnan, np.log))
+def floor(x, /):
+    return apply(np.floor, x)
 
 
 def _device(array):

@@ -95,7 +95,9 @@ def _bind_value(name, parameter, value, regions):
         return np.array([value])
     if not (isinstance(value, np.ndarray) and value.size == 1 and value.nbytes == parameter.size):
         raise TypeError(f"a struct needs a NumPy array of one element of {parameter.size} bytes")
-    for field, address in _words(name, value):
+    # Any aligned word may be a pointer.
+    for number, address in enumerate(np.frombuffer(value.tobytes(), np.uint64, value.nbytes // 8).tolist()):
+        field = f"{name}'s pointer at byte {8 * number}"
         # A bare address does not say which view it came from, so the whole allocation is in bounds.
         if allocation := address and gpu.allocation_at(address):
             regions.append(
@@ -104,18 +106,13 @@ def _bind_value(name, parameter, value, regions):
     return value
 
 
-def _words(name, struct):
-    if struct.dtype == np.uint64:
-        yield name, struct.item()
-    for field in struct.dtype.names or ():
-        yield from _words(f"{name}.{field}", struct[field])
-
-
 def _dtype(parameter):
     return np.dtype(f"{parameter.kind.decode()}{parameter.size}")
 
 
 def _region(name, allocation, start, end, read_only=False):
+    if allocation.device != gpu.device.get():
+        raise KernelFault(f"`{name}` is on device {allocation.device}, and the launch on {gpu.device.get()}")
     written = (
         None if allocation.written is None else address_of(allocation.written) + start - allocation.start
     )
