@@ -14,6 +14,7 @@ from benchmarks.machine import file_label
 from benchmarks.numpy_targets import numpy_targets
 from benchmarks.report import failures, new_report, write_report
 from benchmarks.runner import Runner
+from benchmarks.scale_targets import scale_targets
 from benchmarks.study import Problem, problems, run_study
 from gputree.backends import gpu_status
 
@@ -54,7 +55,7 @@ def _file(options, runner: Runner, report: dict, stem: Path) -> None:
 
 
 def _targets(options, runner: Runner, report: dict, stem: Path) -> None:
-    targets = _select(numpy_targets(options.rows, options.data), options.only)
+    targets = _select([*numpy_targets(options.rows, options.data), *scale_targets(options.rows)], options.only)
     _note_size(options, report)
     report["targets"] = [target.check(runner) for target in targets]
     report["measurements"] = runner.measurements()

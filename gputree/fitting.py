@@ -5,7 +5,6 @@ import numpy as np
 from gputree.arrays import AnyArray, Array
 from gputree.backends import is_device_array, to_host
 from gputree.backends.numpy import predict as numpy_predict
-from gputree.backends.tuning import stretches
 from gputree.problem import Data, Resources, Settings
 from gputree.shards.budget import plan_budget, refuse_below
 from gputree.shards.local import grow_whole
@@ -13,7 +12,7 @@ from gputree.tree import Tree
 
 # What walking a row down the tree takes on the host, and the fewest rows worth a call.
 _WALKED_ROW_BYTES = 128
-_FEWEST_WALKED_ROWS = 512
+_FEWEST_WALKED_ROWS = 2048
 
 
 def grow_tree(data: Data, settings: Settings, resources: Resources) -> Tree:
@@ -37,7 +36,7 @@ def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
 def _find_on_host(tree: Tree, X: Array, threads: int, limit: int | None) -> Array:
     if limit is None or len(X) * _WALKED_ROW_BYTES <= limit:
         return numpy_predict.find_leaves(tree, X, threads)
-    leaves = np.empty(len(X), np.int64)
-    for rows in stretches(len(X), limit // _WALKED_ROW_BYTES):
-        leaves[rows] = numpy_predict.find_leaves(tree, X[rows], threads)
+    leaves, step = np.empty(len(X), np.int64), limit // _WALKED_ROW_BYTES
+    for first in range(0, len(X), step):
+        leaves[first : first + step] = numpy_predict.find_leaves(tree, X[first : first + step], threads)
     return leaves

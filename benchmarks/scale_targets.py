@@ -1,0 +1,91 @@
+"""Targets for rows that do not lie in one place: streamed from a mapped file, or spread over workers."""
+
+import logging
+import tracemalloc
+from contextlib import contextmanager
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import gputree
+from benchmarks.agreement import differences
+from benchmarks.errors import Failed, NotRun
+from benchmarks.generated import Generated
+from benchmarks.meters import median_time
+from benchmarks.runner import Runner
+from benchmarks.target import Figure, Target, at_least, at_most, quotient
+
+DEPTH = 12
+# A rehearsal's few rows would otherwise ask for a limit that is refused.
+LEAST_LIMIT = 16 << 20
+PARTITIONS = 16
+
+
+def scale_targets(rows: int) -> list[Target]:
+    dataset = Generated("reference", 4 * rows)
+
+    @cache
+    def streamed(runner: Runner) -> tuple[Figure, Figure]:
+        return runner.call(_stream, runner.folder(dataset), runner.repeats)
+
+    def workers(runner: Runner) -> Figure:
+        if not find_spec("distributed"):
+            raise NotRun("dask is not installed")
+        one, two = (runner.call(_on_workers, runner.folder(dataset), n, runner.repeats) for n in (1, 2))
+        if differences(one[1], two[1]):
+            raise Failed("the trees differ")
+        return quotient(one[0], two[0])
+
+    mapped = "4 x the rows, mapped, at a limit of a quarter of the input"
+    return [
+        Target("mapped-time", f"{mapped}: time / that in memory", at_most(3), lambda r: streamed(r)[0]),
+        Target("mapped-memory", f"{mapped}: peak allocation / limit", at_most(1), lambda r: streamed(r)[1]),
+        Target("workers", "4 x the rows: one one-thread worker's time / two's", at_least(1.3), workers),
+    ]
+
+
+def _stream(folder: Path, repeats: int) -> tuple[Figure, Figure]:
+    mapped, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
+    limit = max(mapped.nbytes // 4, LEAST_LIMIT)
+    whole = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="numpy")
+    limited = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="numpy", memory_limit=limit)
+    in_memory = median_time(partial(whole.fit, np.array(mapped), y), repeats, budget=30)
+    streamed = median_time(partial(limited.fit, mapped, y), repeats, budget=60)
+    if differences(whole.tree_, limited.tree_):
+        raise Failed("the trees differ")
+    # Not the resident size, which counts the pages of the file too.
+    tracemalloc.start()
+    limited.fit(mapped, y)
+    return quotient(streamed, in_memory), quotient(tracemalloc.get_traced_memory()[1], limit, "bytes")
+
+
+def _on_workers(folder: Path, n_workers: int, repeats: int):
+    with rows_on_workers(folder, n_workers) as (model, X, y):
+        return median_time(partial(model.fit, X, y), repeats, budget=40), model.tree_
+
+
+@contextmanager
+def rows_on_workers(folder: Path, n_workers: int):
+    """Gives a model to fit, and the X and y that the workers already hold."""
+    import dask.array as da
+    from distributed import Client, wait
+
+    from gputree.dask import DecisionTreeClassifier
+
+    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.ERROR}
+    with Client(n_workers=n_workers, **options):
+        X, y = (_lazy_rows(da, folder / name).persist() for name in ("X.npy", "y.npy"))
+        wait([X, y])
+        yield DecisionTreeClassifier(max_depth=DEPTH, backend="numpy"), X, y
+
+
+def _lazy_rows(da, path: Path):
+    mapped = np.load(path, mmap_mode="r")
+    chunks = da.core.normalize_chunks((-(-len(mapped) // PARTITIONS), *mapped.shape[1:]), mapped.shape)
+    return da.map_blocks(_read_rows, path, chunks=chunks, meta=np.array(mapped[:0]))
+
+
+def _read_rows(path: Path, block_info=None):
+    return np.array(np.load(path, mmap_mode="r")[slice(*block_info[None]["array-location"][0])])
