@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         plot_tree,
     )
 
+__version__ = "0.1.0"
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeClassifierCV",
@@ -52,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

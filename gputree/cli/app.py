@@ -10,10 +10,11 @@ from typing import Annotated
 
 import typer
 
+from gputree import __version__
 from gputree.cli.export import export
 from gputree.cli.fit import fit
 from gputree.cli.flags import with_flag_groups
-from gputree.cli.info import info, name_and_version
+from gputree.cli.info import info
 from gputree.cli.messages import CommandError, tell, warn
 from gputree.cli.parameters import MachineFlags, TreeFlags
 from gputree.cli.predict import predict
@@ -35,7 +36,7 @@ for command in (fit, predict, show, export, info):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(name_and_version())
+        print(f"gputree {__version__}")
         raise typer.Exit
 
 

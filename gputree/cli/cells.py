@@ -1,5 +1,6 @@
 """Columns of text to numbers, booleans and dates. A cell that does not fit is reported, never guessed."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection
@@ -17,6 +18,8 @@ Cells: TypeAlias = pa.ChunkedArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
 MINUS_SIGN = "\u2212"
 TRUE_OR_FALSE = "true|false"
+# Integers that are written back just as they were read.
+PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
 
 class StrayCell(Exception):
@@ -74,8 +77,28 @@ def trimmed(text: Cells) -> Cells:
 
 
 def without_words(text: Cells, missing_words: Collection[str]) -> Cells:
-    missing = pc.is_in(text, pa.array(list(missing_words), text.type))
-    return pc.if_else(missing, pa.scalar(None, text.type), text) if first(missing) >= 0 else text
+    return _without(text, pc.is_in(text, pa.array(list(missing_words), text.type)))
+
+
+def without_numbers(numbers: Cells, missing_numbers: Collection[float]) -> Cells:
+    # Compared in the column's own precision, where -99.9 has been rounded.
+    kind = numbers.type if pa.types.is_floating(numbers.type) else pa.float64()
+    for number in missing_numbers:
+        numbers = _without(numbers, pc.equal(numbers.cast(kind, safe=False), pa.scalar(number, kind)))
+    return numbers
+
+
+def _without(cells: Cells, missing: Cells) -> Cells:
+    return pc.if_else(missing, pa.scalar(None, cells.type), cells) if first(missing) >= 0 else cells
+
+
+def spellings(text: Cells, numbers: Collection[float], point: str) -> list[str]:
+    """The cells that write one of these numbers with decimals, as -999.0 does."""
+    if not numbers:
+        return []
+    wholes = "|".join(f"{math.trunc(abs(number))}" for number in numbers)
+    written = pc.unique(text.filter(matches(text, rf"-?({wholes}){re.escape(point)}\d+"))).to_pylist()
+    return [cell for cell in written if float(cell.replace(point, ".")) in numbers]
 
 
 def number_pattern(decimal: str, thousands: str | None) -> str:
@@ -87,7 +110,7 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
 
 
 def number_mask(text: Cells, dialect: Dialect) -> Cells:
-    return matches(text, number_pattern(dialect.decimal, dialect.thousands))
+    return matches(text, number_pattern(dialect.point, dialect.thousands))
 
 
 def _require(fitting: Cells) -> None:
@@ -104,10 +127,10 @@ def plain_numbers(text: Cells) -> Cells | None:
 
 
 def to_numbers(text: Cells, dialect: Dialect) -> Cells:
-    numbers = plain_numbers(text) if dialect.decimal == "." else None
+    numbers = plain_numbers(text) if dialect.point == "." else None
     if numbers is None:
         _require(number_mask(text, dialect))
-        for mark, plain in [(dialect.thousands, ""), (dialect.decimal, "."), (MINUS_SIGN, "-")]:
+        for mark, plain in [(dialect.thousands, ""), (dialect.point, "."), (MINUS_SIGN, "-")]:
             text = pc.replace_substring(text, mark, plain) if mark else text
         numbers = text.cast(pa.float64())
     if (pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS:

@@ -27,7 +27,7 @@ class Dialect:
         str | None,
         option(metavar="CHAR", help="Separator, such as ';' or tab. By default a comma, or a tab in .tsv."),
     ] = None
-    decimal: Annotated[Literal[".", ","], option(metavar="CHAR", help="Decimal mark: . or ,")] = "."
+    decimal: Annotated[Literal[".", ","] | None, option(metavar="CHAR", help="Decimal mark: . or ,")] = None
     thousands: Annotated[str | None, option(metavar="CHAR", help="Mark between groups of digits.")] = None
     date_format: Annotated[
         str | None, option(metavar="FORMAT", help="For dates that are not ISO 8601, such as %d/%m/%Y.")
@@ -54,12 +54,16 @@ class Dialect:
             raise CommandError(f"--thousands takes one mark, such as a comma, not {quoted(self.thousands)}")
         if self.skip_rows > MAX_ROWS:
             raise CommandError(f"--skip-rows takes at most {MAX_ROWS:,}")
-        if self.thousands == self.decimal:
+        if self.thousands == self.point:
             raise CommandError("--thousands and --decimal must differ")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise CommandError(f"unknown --encoding {quoted(self.encoding)}; try cp1252 or utf-16") from None
+
+    @property
+    def point(self) -> str:
+        return self.decimal or "."
 
     @property
     def has_header(self) -> bool:

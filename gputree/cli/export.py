@@ -8,7 +8,8 @@ import typer
 
 import gputree
 from gputree.cli.flags import ModelFile
-from gputree.cli.messages import CommandError, listed, quoted
+from gputree.cli.messages import CommandError, listed, quoted, warn
+from gputree.cli.notation import as_flags
 from gputree.cli.report import tree_text
 from gputree.cli.writing import check_output, output
 from gputree.export.rules import rules_csv
@@ -18,6 +19,7 @@ from gputree.extras import import_extra
 Format = Literal["text", "rules", "html", "dot", "png", "svg", "pdf", "sql", "onnx"]
 PICTURES = ("png", "svg", "pdf")
 BINARY = ("png", "pdf", "onnx")
+SUFFIX_FORMATS = {f".{name}": name for name in ("html", "dot", *PICTURES, "sql", "onnx")} | {".csv": "rules"}
 
 
 def export(
@@ -44,6 +46,12 @@ def export(
         Literal["sqlite", "duckdb"] | None,
         typer.Option(help="For sql: needed only for durations and dates with a time zone."),
     ] = None,
+    table: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="For sql: qualify the columns, so that SQLite reports an absent one."
+        ),
+    ] = None,
     probability_of: Annotated[
         str | None, typer.Option(metavar="LABEL", help="For sql: give this class's probability.")
     ] = None,
@@ -56,12 +64,15 @@ def export(
         ("--max-depth", max_depth, ("text", "dot", *PICTURES)),
         ("--importances", importances, PICTURES),
         ("--dialect", dialect, ("sql",)),
+        ("--table", table, ("sql",)),
         ("--probability-of", probability_of, ("sql",)),
     ]:
         if given and to not in formats:
             raise CommandError(f"{name} is for --to {', '.join(formats)}, not for {to}")
     if out is None and to in BINARY:
         raise CommandError(f"{to} is not text; add --out FILE")
+    if out is not None and (named := SUFFIX_FORMATS.get(out.suffix.lower(), to)) != to:
+        raise CommandError(f"--out {out} is a name for --to {named}, not for {to}; change one of the two")
     check_output(out, model_file)
     model = gputree.load(model_file)
     if to in PICTURES:
@@ -69,10 +80,15 @@ def export(
     elif to == "onnx":
         content = gputree.export_onnx(model).SerializeToString()
     elif to == "sql":
-        sql = gputree.export_sql(model, dialect=dialect, probability_of=_label(model, probability_of))
+        label = _label(model, probability_of)
+        sql = gputree.export_sql(model, dialect=dialect, table=table, probability_of=label)
         content = (sql.rstrip() + "\n").encode()
     else:
         content = _text(model, to, max_depth, model_file.name).encode()
+    if to in ("sql", "onnx") and (flags := as_flags(model._record().notation)):
+        warn(
+            f"the model was fitted with {flags}, which the export does not apply; convert its input likewise"
+        )
     with output(out) as file:
         file.write(content)
     if out is not None:

@@ -1,5 +1,6 @@
 """Which columns become features, as what kind, and what the report says of each."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -74,7 +75,7 @@ def read_feature(sheet: Sheet, name: str, choices: Choices) -> Feature:
     if kind is None:
         return Feature(name, remark=f"a tree cannot use {values.type}")
     if chosen == "categorical":
-        return _category(sheet, name, _as_categories(values))
+        return _category(sheet, name, _codes(sheet, values) if sheet.is_text else _as_categories(values))
     if kind == "category":
         return _read_text(sheet, name, values, chosen == "numeric")
     return _measure(sheet, name, kind, values)
@@ -90,6 +91,12 @@ def read_as_chosen(sheet: Sheet, name: str, kind: Kind) -> Cells:
 
 def _as_categories(values: Cells) -> Cells:
     return values if kind_of(values.type) in ("number", "boolean") else values.cast(pa.string())
+
+
+def _codes(sheet: Sheet, text: Cells) -> Cells:
+    """Integers if every cell is one, as other readers give them. pandas writes 1.0 in a column with gaps."""
+    whole = pc.replace_substring_regex(text, rf"{re.escape(sheet.dialect.point)}0$", "")
+    return whole.cast(pa.int64()) if pc.all(cells.matches(whole, cells.PLAIN_INTEGER)).as_py() else text
 
 
 def _read_text(sheet: Sheet, name: str, text: Cells, numeric: bool) -> Feature:

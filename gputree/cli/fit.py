@@ -14,6 +14,7 @@ from gputree.cli.dialect import Dialect
 from gputree.cli.features import Choices
 from gputree.cli.flags import TableFile
 from gputree.cli.messages import CommandError
+from gputree.cli.notation import remember
 from gputree.cli.parameters import MachineFlags, TreeFlags, make_estimator
 from gputree.cli.reading import read_sheet
 from gputree.cli.target import Task
@@ -72,12 +73,15 @@ def fit(
         start = time.perf_counter()
         model = spread.fit(model, training) if spread else model.fit(training.table, training.target.values)
         seconds = time.perf_counter() - start
+    remember(model, dialect)
     # Saved first, so that interrupting the score loses nothing.
     if out is not None:
         model.save(out)
 
     fitted = f"Fitted {counted(model.tree_.n_node_samples[0], 'row')} on the {model.backend_} backend"
     _section(f"{fitted} in {seconds:.2f} s: {report.describe_size(model)}")
+    if tree.prune:
+        _section(f"Pruned at --ccp-alpha {model.ccp_alpha_}, which cross-validated best")
     _section(report.describe_importances(model))
     _section(report.describe_tree(model, LEVELS_SHOWN, training.with_gaps))
     if score != "none":

@@ -2,21 +2,14 @@
 
 import platform
 import warnings
-from importlib import metadata
 from importlib.util import find_spec
 
+from gputree import __version__
 from gputree.backends import choose_backend, gpu_status
 from gputree.cli.report import aligned
 
 # Each extra, with the module that shows it is installed and what it is for.
 EXTRAS = {"plot": ("matplotlib", "pictures"), "onnx": ("onnx", "ONNX"), "dask": ("distributed", "clusters")}
-
-
-def name_and_version() -> str:
-    try:
-        return f"gputree {metadata.version('gputree-cart')}"
-    except metadata.PackageNotFoundError:
-        return "gputree (a checkout, not installed)"
 
 
 def info() -> None:
@@ -31,4 +24,4 @@ def info() -> None:
     for extra, (module, purpose) in EXTRAS.items():
         install = f'not installed. For {purpose}, run pip install ".[{extra}]" in the gputree checkout.'
         rows.append((extra, "installed" if find_spec(module) else install))
-    print(f"{name_and_version()} on Python {platform.python_version()}\n{aligned(rows)}")
+    print(f"gputree {__version__} on Python {platform.python_version()}\n{aligned(rows)}")

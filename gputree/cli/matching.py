@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +11,7 @@ from gputree.cli import cells
 from gputree.cli.cells import Cells
 from gputree.cli.choosing import require_columns
 from gputree.cli.converting import PLURALS, column_of, convert
+from gputree.cli.dialect import Dialect
 from gputree.cli.features import kind_of
 from gputree.cli.messages import quoted, warn
 from gputree.cli.sheet import Sheet
@@ -61,7 +63,7 @@ def _read_as(sheet: Sheet, name: str, column: Column) -> Cells:
     if column.kind == "category" and found:
         return _categories(sheet, name, values, known)
     if found == "category" and column.kind != "duration":
-        return convert(sheet, name, values, column.kind)
+        return _convert(sheet, name, values, column.kind)
     if found == column.kind or {found, column.kind} == {"number", "boolean"}:
         return values
     raise sheet.error(
@@ -69,6 +71,25 @@ def _read_as(sheet: Sheet, name: str, column: Column) -> Cells:
         f"but the model was fitted on {PLURALS.get(column.kind, 'categories')}"
         + ("; give those in a Parquet file" if column.kind == "duration" else "")
     )
+
+
+def _convert(sheet: Sheet, name: str, text: Cells, kind: str) -> Cells:
+    """Warn if the column would also pass without the flags of the fit, but with other values."""
+    values, recalled = convert(sheet, name, text, kind), sheet.recalled
+    plain = None
+    with suppress(cells.StrayCell):
+        if kind == "number" and (recalled.decimal or recalled.thousands):
+            plain = cells.to_numbers(text, Dialect())
+        elif kind == "datetime" and recalled.date_format:
+            plain = cells.to_dates(text, None)
+    if plain is not None and plain.type == values.type:
+        differs = pc.and_(pc.not_equal(plain, values), pc.invert(pc.is_null(values, nan_is_null=True)))
+        if (index := cells.first(differs)) >= 0:
+            warn(
+                f"{sheet.path}: in column {quoted(name)}, {sheet.cell(name, index)}, which the flags of the "
+                f"fit read as {values[index]}; if it means {plain[index]}, add --ignore-fit-flags"
+            )
+    return values
 
 
 def _categories(sheet: Sheet, name: str, values: Cells, known: tuple) -> Cells:
@@ -79,7 +100,7 @@ def _categories(sheet: Sheet, name: str, values: Cells, known: tuple) -> Cells:
         if sheet.is_text:
             spellings = {as_read(value): value for value in known} | spellings
     elif cells.is_string(values.type):
-        values = convert(sheet, name, values, "boolean" if isinstance(known[0], bool) else "number")
+        values = _convert(sheet, name, values, "boolean" if isinstance(known[0], bool) else "number")
     matched = cells.map_distinct(values, spellings.get, pa.array(known).type)
     unseen = pc.and_not(pc.is_null(matched), pc.is_null(values, nan_is_null=True))
     if (index := cells.first(unseen)) >= 0:

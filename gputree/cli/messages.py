@@ -14,7 +14,8 @@ class CommandError(Exception):
 
 
 def tell(level: str, message: object) -> None:
-    print(f"gputree: {level}: {printable(' '.join(str(message).splitlines()))}", file=sys.stderr)
+    text = " ".join(line.strip() for line in str(message).splitlines())
+    print(f"gputree: {level}: {printable(text)}", file=sys.stderr)
 
 
 def warn(message: object) -> None:

@@ -1,6 +1,7 @@
 """gputree predict"""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,13 @@ from gputree.cli.choosing import split_names
 from gputree.cli.dialect import Dialect
 from gputree.cli.flags import ModelFile, TableFile
 from gputree.cli.matching import as_read, match_columns
-from gputree.cli.messages import CommandError, quoted
+from gputree.cli.messages import CommandError, quoted, tell
+from gputree.cli.notation import describe_recalled, not_overridden, with_notation
 from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_sheet
 from gputree.cli.writing import check_output, check_table_name, write_table
 from gputree.export.wording import counted, printable
+from gputree.record import Notation
 
 
 def predict(
@@ -41,6 +44,14 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy a column, such as an id, to the output. Repeatable."),
     ] = None,
+    ignore_fit_flags: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-fit-flags",
+            help="Do not reuse the fit's --missing, --no-default-missing, --decimal, --thousands "
+            "and --date-format.",
+        ),
+    ] = False,
     dialect: Dialect,
     machine: MachineFlags,
 ) -> None:
@@ -54,11 +65,15 @@ def predict(
     record = model._record()
     if probabilities and record.classes is None:
         raise CommandError(f"--probabilities is for classification, and {model_file} is a regression tree")
-    sheet = read_sheet(file, dialect, [as_read(column.name) for column in record.columns if column.name])
+    recalled = Notation() if ignore_fit_flags else not_overridden(record.notation, dialect)
+    wanted = [as_read(column.name) for column in record.columns if column.name]
+    sheet = replace(read_sheet(file, with_notation(dialect, recalled), wanted), recalled=recalled)
     kept = {name: sheet.table[name] for name in split_names(sheet, keep, "--keep")}
     results = _results(model, match_columns(sheet, record.columns), probabilities)
     if clashing := [name for name in kept if name in results]:
         raise CommandError(f"--keep {quoted(clashing[0])} has the name of a result; rename that column")
+    if note := describe_recalled(recalled):
+        tell("note", f"{file}: {note}")
     write_table(pa.table(kept | results), out)
     if out is not None:
         print(f"Wrote {counted(sheet.table.num_rows, 'prediction')} to {printable(str(out))}")

@@ -1,6 +1,7 @@
 """A table that remembers where it came from, so that a message can point at a cell."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from gputree.arrays import Array
 from gputree.cli.dialect import DEFAULT_MISSING, Dialect, is_parquet, numbered_rows
 from gputree.cli.messages import CommandError, quoted
+from gputree.record import Notation
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Sheet:
     table: pa.Table
     # Where each row was among those read; None while none has been left out.
     positions: Array | None = None
+    # The part of the dialect that came from a model, and not from the command line.
+    recalled: Notation = field(default_factory=Notation)
 
     @property
     def is_text(self) -> bool:
@@ -32,6 +36,12 @@ class Sheet:
         if not self.is_text:
             return given
         return ("", *given, *(() if self.dialect.no_default_missing else DEFAULT_MISSING))
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The missing words that are numbers of few enough digits for float64 to tell from all others."""
+        words = (word.replace(self.dialect.point, ".") for word in self.missing_words)
+        return [float(word) for word in words if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", word)]
 
     def keep_rows(self, kept: Array) -> "Sheet":
         positions = np.flatnonzero(kept) if self.positions is None else self.positions[kept]

@@ -9,6 +9,7 @@ from gputree.cli import report
 from gputree.cli.features import Feature
 from gputree.cli.flags import ModelFile
 from gputree.cli.messages import listed
+from gputree.cli.notation import as_flags
 from gputree.export.wording import column_names, counted, printable
 
 
@@ -24,6 +25,8 @@ def show(
     task = "regression" if record.classes is None else "classification"
     facts = [("criterion", record.criterion)]
     facts += [("classes", listed([str(label) for label in labels])) for labels in record.classes or ()]
+    if flags := as_flags(record.notation):
+        facts.append(("read with", flags))
     features = [
         Feature(name, column.kind, remark=listed([*column.categories, *column.pooled], 5))
         for name, column in zip(column_names(record), record.columns, strict=True)

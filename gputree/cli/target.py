@@ -21,8 +21,6 @@ from gputree.export.wording import counted
 Task = Literal["classification", "regression"]
 MOST_NUMBERED_CLASSES = 20
 MOST_LIKELY_CLASSES = 100
-# Integers that are written back just as they were read.
-PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ def _labels(sheet: Sheet, name: str, column: Cells) -> Array:
     if not cells.is_string(column.type):
         return column.to_numpy()
     distinct = pc.unique(column)
-    if sheet.is_text and pc.all(cells.matches(distinct, PLAIN_INTEGER)).as_py():
+    if sheet.is_text and pc.all(cells.matches(distinct, cells.PLAIN_INTEGER)).as_py():
         return column.cast(pa.int64()).to_numpy()
     if sheet.is_text and pc.all(cells.number_mask(distinct, sheet.dialect)).as_py():
         _check_one_spelling(sheet, name, column, distinct)

@@ -12,11 +12,12 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from gputree.cli import cells
 from gputree.cli.dialect import Dialect, compression_of, is_parquet, suffix_of
-from gputree.cli.messages import CommandError
+from gputree.cli.messages import CommandError, quoted, warn
 from gputree.export.rules import spreadsheet_text
 from gputree.storage.atomic import replacing
 
@@ -75,17 +76,25 @@ def _write_text(table: pa.Table, file: Any, separator: str) -> None:
         csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
         file.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
 
-    write([map(spreadsheet_text, table.column_names)])
-    inert = pa.table([_inert(column) for column in table.columns], table.column_names)
+    header = pa.chunked_array([table.column_names])
+    write([_inert(header, "the header").to_pylist()])
+    columns = [_inert(table[name], f"column {quoted(name)}") for name in table.column_names]
+    inert = pa.table(columns, table.column_names)
     for batch in inert.to_batches(ROWS_AT_A_TIME):
         write(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
 
-def _inert(column: cells.Cells) -> cells.Cells:
+def _inert(column: cells.Cells, place: str) -> cells.Cells:
     """Text that a spreadsheet will not run. A signed number or a lone sign is no formula, and stays."""
     column = cells.decoded(column) if pa.types.is_dictionary(column.type) else column
     if not cells.is_string(column.type):
         return column
-    return cells.map_distinct(
+    inert = cells.map_distinct(
         column, lambda text: text if HARMLESS.fullmatch(text) else spreadsheet_text(text), column.type
     )
+    if (index := cells.first(pc.not_equal(inert, column))) >= 0:
+        warn(
+            f"in {place}, text such as {quoted(column[index])} is written with a leading apostrophe, so that "
+            "no spreadsheet runs it as a formula; --out FILE.parquet keeps it unchanged"
+        )
+    return inert

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
+import gputree
 from gputree.backends import GpuStatus
 from gputree.cli import info
 from gputree.cli.app import app
@@ -37,10 +38,10 @@ def test_no_arguments_show_the_commands(command):
     assert all(name in out for name in ["fit", "predict", "show", "export", "info"])
 
 
-def test_the_version_is_that_of_the_distribution(command, monkeypatch):
+def test_the_version_is_that_of_the_distribution(command):
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    monkeypatch.setattr(info.metadata, "version", {project["name"]: "1.2.3"}.__getitem__)
-    assert command.ok("--version").out == "gputree 1.2.3\n"
+    assert gputree.__version__ == project["version"]
+    assert command.ok("--version").out == f"gputree {project['version']}\n"
 
 
 @pytest.mark.parametrize(

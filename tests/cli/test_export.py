@@ -49,6 +49,14 @@ def test_sql_runs(fitted, flags, expected):
         assert [value for (value,) in database.execute(f"SELECT {expression} FROM t")] == expected
 
 
+def test_with_a_table_sqlite_reports_a_misnamed_column(fitted):
+    expression = fitted.ok("export m --to sql --table t").out
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (size REAL, color TEXT)")
+        with pytest.raises(sqlite3.OperationalError, match=r"no such column: t\.colour"):
+            database.execute(f"SELECT {expression} FROM t")
+
+
 def test_onnx_runs(command):
     runtime = pytest.importorskip("onnxruntime")
     command.fit(write_columns(x=[1, 2, 3, 4], y=[5, 5, 7, 7]))
@@ -84,7 +92,11 @@ def test_a_missing_extra_says_how_to_install_it(fitted, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("export m", "Choose from: text, rules, html,"),
         ("export m --to onnx", "add --out"),
+        ("export m --to png --out x.SVG", "is a name for --to svg, not for png"),
+        ("export m --to text --out x.csv", "is a name for --to rules"),
+        ("export m --to text --table t", "--table is for --to sql"),
         ("export m --to pickle", "'pickle' is not one of"),
         ("export m --to sql --max-depth 1", "not for sql"),
         ("export m --to sql --probability-of maybe", "is not one of 'no', 'yes'"),

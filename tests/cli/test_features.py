@@ -108,7 +108,13 @@ def test_kinds_in_a_text_file(command):
     assert saved_columns()["postcode"].kind == "number"
 
 
-@pytest.mark.parametrize("style", ["%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"])
+@pytest.mark.parametrize(
+    "style",
+    [
+        *("%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"),
+        *("%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%d %H:%M:%S.%f CET", "%Y-%m-%d %I:%M %p"),
+    ],
+)
 def test_other_dates_need_their_format_and_the_message_gives_it(command, style):
     write_columns(day=[day.strftime(style) for day in DAYS], y=halves())
     assert f"such as --date-format {shlex.quote(style)} (" in command.error("fit t.csv --target y")

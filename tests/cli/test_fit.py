@@ -110,8 +110,9 @@ def test_every_parameter_of_the_estimator_has_a_flag(command, monkeypatch):
 def test_prune_cuts_the_noise_away(command):
     y = np.arange(200) >= 100
     y[[10, 50, 150]] ^= True
-    command.fit("--prune", write_columns(x=range(200), y=y))
+    out = command.fit("--prune", write_columns(x=range(200), y=y)).out
     assert gputree.load("m").get_n_leaves() == 2
+    assert f"Pruned at --ccp-alpha {gputree.load('m').ccp_alpha_}," in out
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,14 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import gputree
 from gputree.cli import writing
-from tests.cli.tables import CLEAN, LABELS, ROWS, as_text, halves, write, write_columns
+from tests.cli.tables import CLEAN, LABELS, ROWS, as_text, halves, saved_columns, write, write_columns
 
 
 @pytest.fixture
@@ -37,7 +38,8 @@ def fitted(command):
 )
 def test_labels_come_back_as_they_were_written(command, labels):
     command.fit("--task classification", write_columns(x=range(8), y=labels * 4))
-    assert command.ok("predict m t.csv").predictions == labels * 4
+    result = command.ok("predict m t.csv")
+    assert (result.predictions, result.err) == (labels * 4, "")
 
 
 def test_columns_match_by_name_and_others_are_ignored(fitted):
@@ -50,9 +52,24 @@ def test_columns_match_by_name_and_others_are_ignored(fitted):
 def test_a_category_that_looks_like_a_number_stays_text(command):
     write_columns(code=["007", "7", "NA", "B"] * 5, y=["spy", "seven", "na", "bee"] * 5)
     command.fit("t.csv --no-default-missing")
-    result = command.ok("predict m", write("code\n7\n007\nNA\n", "new.csv"))
+    result = command.ok("predict m --ignore-fit-flags", write("code\n7\n007\nNA\n", "new.csv"))
     assert (result.predictions, result.err) == (["seven", "spy", "na"], "")
     assert command.ok("predict m", write_columns("new.parquet", code=[7])).predictions == ["seven"]
+
+
+@pytest.mark.parametrize("codes", [["1", "-2", "30", ""], ["1.0", "-2.0", "30.0", ""]])
+def test_categorical_integers_are_integers_as_pandas_reads_them(command, codes):
+    command.fit("--categorical code", write_columns(code=codes * 5, y=list("abcd") * 5))
+    assert saved_columns()["code"].categories == (-2, 1, 30)
+    assert gputree.load("m").predict(pd.read_csv("t.csv")[["code"]]).tolist() == list("abcd") * 5
+    result = command.ok("predict m", write("code\n30\n1.0\n-2\n"))
+    assert (result.predictions, result.err) == (list("cab"), "")
+
+
+@pytest.mark.parametrize("codes", [("007", "7"), ("1.1", "1.10"), ("+1", "1")])
+def test_other_categorical_numbers_stay_as_they_were_written(command, codes):
+    command.fit("--categorical code", write_columns(code=codes * 5, y=list("ab") * 5))
+    assert saved_columns()["code"].categories == codes
 
 
 def test_a_model_fitted_in_python_reads_text_as_its_own_kinds(command):
@@ -114,10 +131,19 @@ def test_probabilities(command):
 def test_formulas_stay_text_in_csv_and_are_untouched_in_parquet(command):
     labels = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x"]
     command.fit("--drop =note", write_columns(**{"=note": labels[::-1], "x": range(4), "y": labels}))
-    rows = command.ok("predict m t.csv --keep =note").rows
+    result = command.ok("predict m t.csv --keep =note")
+    rows, warnings = result.rows, result.err.splitlines()
+    starts = [
+        "the header, text such as '=note'",
+        "column '=note', text",
+        "column 'prediction', text such as '=1+1'",
+    ]
+    for warning, start in zip(warnings, starts, strict=True):
+        assert warning.startswith(f"gputree: warning: in {start}")
+        assert "leading apostrophe" in warning and ".parquet keeps it unchanged" in warning
     assert [row["prediction"] for row in rows] == [f"'{label}" for label in labels]
     assert [row["'=note"] for row in rows] == [f"'{label}" for label in labels[::-1]]
-    command.ok("predict m t.csv --out p.parquet")
+    assert command.ok("predict m t.csv --out p.parquet").err == ""
     assert pq.read_table("p.parquet").to_pydict() == {"prediction": labels}
 
 
@@ -143,11 +169,11 @@ def test_output_is_kept_out_of_an_input_folder(command):
 
 
 def test_a_write_that_fails_leaves_the_earlier_file(fitted, monkeypatch):
-    def fill_the_disk(_):
+    def fill_the_disk(*_):
         raise OSError(28, "No space left on device", "p.csv")
 
     write("earlier", "p.csv")
-    # The header has been written by the time this is called.
+    # The new file is open by the time this is called.
     monkeypatch.setattr(writing, "_inert", fill_the_disk)
     assert fitted.error("predict m t.csv --out p.csv") == "p.csv: No space left on device"
     assert Path("p.csv").read_text() == "earlier"

@@ -110,7 +110,7 @@ def test_following_the_advice_gives_the_clean_model(command, clean_tree, form):
     command.fit("t.csv", *flags)
     assert saved_text() == clean_tree
     assert command.ok("predict m t.csv", *flags).predictions == LABELS
-    assert flags[0] in command.error("predict m t.csv")
+    assert flags[0] in command.error("predict m t.csv --ignore-fit-flags")
 
 
 @pytest.mark.parametrize("form", REFUSED)

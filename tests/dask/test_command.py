@@ -31,11 +31,14 @@ def assert_same_fit(command, flags, cluster):
     first, second = gputree.load("alone"), gputree.load("together")
     assert_same_tree(first.tree_, second.tree_)
     assert first._record().columns == second._record().columns
+    assert first._record().notation == second._record().notation
     np.testing.assert_equal(first._record().classes, second._record().classes)
     return alone, together
 
 
-@pytest.mark.parametrize("flags", ["--target y", "--target spent --categorical visits"])
+@pytest.mark.parametrize(
+    "flags", ["--target y", "--target spent --categorical visits", "--target y --missing 3"]
+)
 def test_scheduler(folder, client, flags):
     reports = assert_same_fit(folder, flags, f"--scheduler {client.scheduler.address}")
     alone, together = ([part for part in out.split("\n\n")[:-1] if "backend" not in part] for out in reports)
