@@ -31,6 +31,7 @@ class Field:
     # Rows that are missing although `values` has no NaN or NaT to say so.
     absent: Array | None = None
     texts: tuple[str, ...] = ()
+    # False for plain text, which nobody has declared to be categories.
     has_categorical_dtype: bool = False
     time_zone: str | None = None
     # Whether distinct values were already lost on the way to `values`.

@@ -104,7 +104,8 @@ def _arrow_field(values: Any, column: str) -> Field:
     if pa.types.is_dictionary(kind):
         return _dictionary_field(values, column)
     if kind in _TEXT_TYPES:
-        return _dictionary_field(values.cast(pa.large_string()).dictionary_encode(), column)
+        field = _dictionary_field(values.cast(pa.large_string()).dictionary_encode(), column)
+        return replace(field, has_categorical_dtype=False)
     if pa.types.is_null(kind) or pa.types.is_floating(kind):
         return field_of_array(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
@@ -130,7 +131,8 @@ def _dictionary_field(values: Any, column: str) -> Field:
         field = _arrow_field(values.dictionary_decode(), column)
         return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
     if entries.null_count:
-        return _arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
+        field = _arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
+        return replace(field, has_categorical_dtype=True)
     positions = values.indices.cast(pa.int32()).fill_null(0).to_numpy()
     return Field(
         "category", positions, _nulls(values), tuple(entries.to_pylist()), has_categorical_dtype=True

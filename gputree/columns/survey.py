@@ -1,5 +1,6 @@
 """From a table to its Column records, in two steps, so that the parts of a split table can be merged."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,10 @@ from gputree.columns.field import ColumnError, Field, describe, exceeds_exact_in
 from gputree.columns.table import Table
 from gputree.tree import MAX_CATEGORIES
 
+# Why a column is categorical: the user or its dtype says so, or it merely holds text.
+_DECLARED, _TEXT = 1, 2
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -27,14 +32,17 @@ class Survey:
     merges_in_float64: bool = False
     # A part with no value in a column says little about its kind.
     blank: bool = False
+    # Categorical only because it holds text.
+    undeclared: bool = False
 
 
 def categorical_mask(table: Table, categorical_features: Any) -> Array:
-    """Which columns are categorical, from "from_dtype", None, names, positions or a mask."""
+    """Not 0 for the columns that are categorical, from "from_dtype", None, names, positions or a mask."""
     n_features = table.shape[1]
-    mask = np.zeros(n_features, bool)
+    mask = np.zeros(n_features, np.int8)
     if isinstance(categorical_features, str):
-        mask[: len(table.fields)] = [field.has_categorical_dtype for field in table.fields]
+        for position, field in enumerate(table.fields):
+            mask[position] = _DECLARED if field.has_categorical_dtype else _TEXT * (field.kind == "category")
         return mask
     if isinstance(categorical_features, Mapping):
         raise ValueError(
@@ -46,9 +54,9 @@ def categorical_mask(table: Table, categorical_features: Any) -> Array:
             raise ValueError(
                 f"The categorical_features mask has {len(chosen)} entries, but X has {n_features} columns."
             )
-        return np.array(chosen)
+        return np.array(chosen, np.int8)
     for entry in chosen:
-        mask[_position(table, entry)] = True
+        mask[_position(table, entry)] = _DECLARED
     return mask
 
 
@@ -56,7 +64,7 @@ def survey_table(table: Table, categorical: Array, weights: Array | None = None)
     """Survey a dense table. `weights`, on the host, matter only where a column is categorical."""
     plain = np.zeros(table.shape[1], bool)
     if table.matrix is not None and not exceeds_exact_integers(table.matrix):
-        plain = ~categorical
+        plain = categorical == 0
     kind: Kind = "boolean" if table.matrix is not None and table.matrix.dtype == bool else "number"
     return [
         Survey(table.name(position), kind)
@@ -78,7 +86,12 @@ def make_columns(surveys: Sequence[Survey]) -> tuple[Column, ...]:
 
 def _position(table: Table, entry: Any) -> int:
     if isinstance(entry, str):
-        if table.names is None or entry not in table.names:
+        if table.names is None:
+            raise ValueError(
+                f"categorical_features names {entry!r}, but X has no column names. Give positions instead, "
+                "as within AdaBoost and Bagging, which turn a table into an array."
+            )
+        if entry not in table.names:
             raise ValueError(f"categorical_features names {entry!r}, but X has no column of that name.")
         return table.names.index(entry)
     if isinstance(entry, bool) or not isinstance(entry, int | np.integer) or not 0 <= entry < table.shape[1]:
@@ -89,9 +102,7 @@ def _position(table: Table, entry: Any) -> int:
     return int(entry)
 
 
-def _survey(
-    field: Field, name: str | None, position: int, categorical: bool, weights: Array | None
-) -> Survey:
+def _survey(field: Field, name: str | None, position: int, categorical: int, weights: Array | None) -> Survey:
     blank = not field.present.any()
     if not categorical:
         if field.kind == "category" and not blank:
@@ -107,7 +118,7 @@ def _survey(
     for label, count in zip(labels, rows.tolist(), strict=True):
         if count:
             counts[label] += int(count)
-    return Survey(name, "category", counts=counts, blank=blank)
+    return Survey(name, "category", counts=counts, blank=blank, undeclared=bool(categorical == _TEXT))
 
 
 def _merge(surveys: Sequence[Survey], position: int) -> Survey:
@@ -133,6 +144,8 @@ def _column(survey: Survey, position: int) -> Column:
         )
     if not survey.counts:
         return Column(survey.name, survey.kind, time_zone=survey.time_zone)
+    if survey.undeclared:
+        _warn_of_numbers_as_text(survey.counts, describe(survey.name, position))
     labels = sorted(survey.counts)
     if len(labels) <= MAX_CATEGORIES:
         return Column(survey.name, "category", tuple(labels))
@@ -145,3 +158,20 @@ def _column(survey: Survey, position: int) -> Column:
         stacklevel=2,
     )
     return Column(survey.name, "category", tuple(kept), tuple(pooled))
+
+
+def _warn_of_numbers_as_text(counts: Counter[Any], column: str) -> None:
+    """One stray cell makes a file reader give a whole column of numbers as text."""
+    strays = [label for label in counts if not _NUMBER.fullmatch(label)]
+    if 2 * sum(counts[label] for label in strays) >= counts.total():
+        return
+    if not strays and not any("." in label for label in counts):
+        return  # whole numbers kept as text are codes, such as 007
+    commonest = min(strays, key=lambda label: (-counts[label], label), default=None)
+    content = "numbers as text" if commonest is None else f"mostly numbers, but also {commonest!r}"
+    warnings.warn(
+        f"{column} holds {content}, so it is taken as categories, which have no order. Convert it to "
+        "numbers; or, if categories are meant, give it a categorical dtype or list it in "
+        "categorical_features.",
+        stacklevel=2,
+    )

@@ -19,6 +19,7 @@ from gputree.backends import array_module, device_of, to_host
 from gputree.columns.column import Column
 from gputree.columns.encode import encode
 from gputree.columns.table import Table
+from gputree.columns.unseen import warn_of_unseen
 from gputree.estimators import inputs, parameters
 from gputree.estimators.fitted import PLAIN_ATTRIBUTES, Fitted
 from gputree.estimators.paths import path_matrix
@@ -158,7 +159,11 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             table = self._read_like_fit(X)
             tree, columns = self._learnt.tree, self._learnt.columns
             resources = parameters.predict_resources(self)
-            blocks = [find_leaves(tree, encode(block, columns), resources) for block in table.dense_blocks()]
+            blocks = []
+            for block in table.dense_blocks():
+                matrix = encode(block, columns)
+                warn_of_unseen(block, matrix, columns, tree)
+                blocks.append(find_leaves(tree, matrix, resources))
             return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:

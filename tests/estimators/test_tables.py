@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.model_selection import train_test_split
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -117,3 +118,38 @@ def test_a_raw_table_needs_no_encoding(name, floor):
     X, y = load_table(name, rows=8000)
     X, unseen_X, y, unseen_y = train_test_split(X, y, random_state=0)
     assert DecisionTreeClassifier(max_depth=6).fit(X, y).score(unseen_X, unseen_y) > floor
+
+
+def towns(*counted):
+    cells = [town for town, count in counted for _ in range(count)]
+    return pd.DataFrame({"town": cells, "unused": "same"})
+
+
+def test_mostly_unseen_categories_draw_a_warning(classifier):
+    model = classifier().fit(towns(("a", 2), ("b", 2)), [0, 0, 1, 1])
+    with pytest.warns(UserWarning, match=r"'town' .* in 6 of its 10 values.*One is ' b', .* such as 'a'"):
+        model.predict(towns((None, 30), ("a", 4), (" b", 6)))
+    model.predict(towns(("a", 5), (" b", 5)))
+    model.predict(towns((None, 30), (" b", 9)))
+    model.predict(towns(("a", 20)).assign(unused="other"))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_mostly_unseen_codes_in_an_array_draw_a_warning(classifier, backend, request, dtype):
+    xp = request.getfixturevalue("cuda") if backend == "cuda" else np
+    model = classifier(categorical_features=[0]).fit([[10], [20]], [0, 1])
+    with pytest.warns(UserWarning, match=r"Column 0 .* in 9 of its 10 values.*One is 7,"):
+        model.predict(xp.asarray(np.array([[10]] + [[7]] * 9, dtype)))
+
+
+def test_rows_of_no_weight_are_not_taken_for_unseen():
+    DecisionTreeClassifier().fit(towns(("a", 1), ("b", 1), ("c", 18)), [0] + [1] * 19, [1, 1] + [0] * 18)
+
+
+@pytest.mark.parametrize("ensemble", [AdaBoostClassifier, BaggingClassifier])
+def test_an_ensemble_passes_no_names_and_the_error_says_so(ensemble):
+    with pytest.raises(ValueError, match=r"'a', but X has no column names\. Give positions"):
+        ensemble(DecisionTreeClassifier(categorical_features=["a"])).fit(AB, [0, 1])
+    assert (
+        ensemble(DecisionTreeClassifier(categorical_features=[0]), random_state=0).fit(AB, [0, 1]).estimators_
+    )
