@@ -92,12 +92,18 @@ class Captions:
             if sides:
                 details.append(f"mean {outcome}" if labelled and self._record.classes is None else outcome)
         if sides:
-            title = self._phrases.condition(sides[0].feature, sides[0].condition._replace(missing=False))
+            title = self._question(*sides)
         if folded:
             details.append(f"+ {self._leaves[node]:,} leaves folded")
         if style.node_ids:
             details.append(f"node {node}" if labelled else f"#{node}")
         return Caption(title, details, *self._colours(node))
+
+    def _question(self, left: Branch, right: Branch) -> str:
+        """Where only missing values go right, "b is false" would suggest that the true ones do."""
+        if right.condition.is_empty:
+            return f"{self._phrases.names[left.feature]} is not missing"
+        return self._phrases.condition(left.feature, left.condition)
 
     def _size(self, node: int, labelled: bool) -> str:
         tree, style = self._record.tree, self._style

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gputree.record import Record
 from gputree.tree import LEAF
 
 LISTED_RARE_VALUES = 10
+MISSING_OR_NEW = "<missing or new>"
 # In pictures: a threshold of more characters than this is rounded, and a longer set or name is cut short.
 BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 32
 
@@ -107,13 +109,14 @@ class Phrases:
         self._brief = brief
         self._at_most, self._at_least = ("≤", "≥") if brief else ("<=", ">=")
         self._spreads: dict[int, float] = {}
+        self._category = lru_cache(None, typed=True)(category)
 
     def condition(self, feature: int, condition: Condition) -> str:
         name = self.names[feature]
         if condition.is_empty:
             return f"{name} is missing" if condition.missing else f"{name} has no possible value"
         if condition.codes is not None:
-            text = self._membership(feature, condition.codes)
+            text = self._membership(feature, condition.codes, condition.missing)
         else:
             text = self._range(feature, condition.low, condition.high)
         if not text:
@@ -167,23 +170,39 @@ class Phrases:
         decimals = 5 - math.floor(math.log10(scale))
         return max(decimals, 1) if abs(threshold) < 1e15 else decimals
 
-    def _membership(self, feature: int, codes: frozenset[int]) -> str:
+    def _membership(self, feature: int, codes: frozenset[int], missing: bool) -> str:
         name, column = self.names[feature], self._record.columns[feature]
         if column.kind == "boolean":
             return "" if len(codes) == 2 else f"{name} is {'true' if 1 in codes else 'false'}"
         if len(codes) == column.n_codes > 2:
             return ""
-        values = [column.categories[code] for code in sorted(codes) if code < len(column.categories)]
-        unlisted = len(column.pooled) if len(column.categories) in codes else 0
-        if 0 < unlisted <= LISTED_RARE_VALUES:
-            values, unlisted = [*values, *column.pooled], 0
-        words = [category(value) for value in values]
-        if len(words) == 1 and not unlisted:
+        words, rare = self._members(feature, codes)
+        if len(words) == 1 and not rare:
             return f"{name} = {words[0]}"
+        others, other_rare = self._members(feature, frozenset(range(column.n_codes)) - codes)
+        # An unseen category is in no list, so "not in" must shut it out by name unless it comes this way.
+        last = [] if missing else [MISSING_OR_NEW]
+        if len(words) > 2 and 2 * len(_braced(others, other_rare, last)) < len(_braced(words, rare, [])):
+            return f"{name} not in {self._set(others, other_rare, last)}"
+        return f"{name} in {self._set(words, rare, [])}"
+
+    def _members(self, feature: int, codes: frozenset[int]) -> tuple[list[str], int]:
+        """The categories in words, and how many pooled ones are too many to list."""
+        column = self._record.columns[feature]
+        values = [column.categories[code] for code in sorted(codes) if code < len(column.categories)]
+        rare = len(column.pooled) if len(column.categories) in codes else 0
+        if 0 < rare <= LISTED_RARE_VALUES:
+            values, rare = [*values, *column.pooled], 0
+        return [self._category(value) for value in values], rare
+
+    def _set(self, words: list[str], rare: int, last: list[str]) -> str:
         if self._brief:
             fitting = max(1, int(np.searchsorted(np.cumsum([len(word) + 2 for word in words]), BRIEF_SET)))
             if len(words) > fitting + 1:
-                words, unlisted = [*words[:fitting], f"and {len(words) - fitting + unlisted:,} more"], 0
-        if unlisted:
-            words.append(f"<{unlisted:,} rare values>")
-        return f"{name} in {{{', '.join(words)}}}"
+                words, rare = [*words[:fitting], f"and {len(words) - fitting + rare:,} more"], 0
+        return _braced(words, rare, last)
+
+
+def _braced(words: list[str], rare: int, last: list[str]) -> str:
+    pooled = [f"<{rare:,} rare values>"] if rare else []
+    return f"{{{', '.join([*words, *pooled, *last])}}}"

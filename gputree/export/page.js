@@ -4,7 +4,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const view = byId("view");
-const WIDTH = 204, HEIGHT = 76, COLUMN = 252, ROW = 86, MARGIN = 20, OVERSCAN = 300;
+const WIDTH = 204, HEIGHT = 88, COLUMN = 252, ROW = 98, MARGIN = 20, OVERSCAN = 300;
 
 const count = data.left.length;
 const parents = new Int32Array(count).fill(-1);
@@ -101,7 +101,7 @@ function layOut() {
 }
 
 function card(node, onPath) {
-  const title = element("div", "title", data.title[node]);
+  const title = element("div", "title", element("span", "words", data.title[node]));
   if (data.missing[node]) title.append(" ", element("span", "note", "or missing"));
   const output = data.outputs[0];
   const parts = output ? classShares(output, node).map(({ number, share }) => [share, output.colours[number], number])

@@ -181,7 +181,7 @@ def _wrap(title: str) -> list[str]:
     """Break a question before its comparison, so that the name and the threshold each stay whole."""
     if len(title) <= TITLE_CHARACTERS:
         return [title]
-    places = [title.rfind(sign) for sign in (" ≤ ", " < ", " in {", " = ", " is ")]
+    places = [title.rfind(sign) for sign in (" ≤ ", " < ", " not in {", " in {", " = ", " is ")]
     place = next((place for place in places if place > 0), len(title))
     width = TITLE_CHARACTERS + 6
     name = textwrap.wrap(title[:place], width)

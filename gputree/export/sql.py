@@ -121,7 +121,19 @@ class _Tests:
         if self._record.columns[feature].n_codes:
             # Naming the side that missing values do not take sends new categories after them.
             return self._membership(feature, conditions[1 - side if missing else side], negated=missing)
-        threshold, value = float(self._record.tree.threshold[node]), self._values[feature]
+        threshold = float(self._record.tree.threshold[node])
+        test = self._comparison(feature, threshold, side, missing)
+        value, name = self._values[feature], self._columns[feature]
+        takes_zero = (threshold >= 0) == (side == 0)
+        if value != _as_double(name) or takes_zero == missing:
+            return test
+        # SQLite casts an empty cell or a word to 0. Unlike a true 0, it then differs from its cast.
+        if missing:
+            return f"({test} OR {value} = 0 AND {value} <> {name})"
+        return f"{test} AND ({value} <> 0 OR {value} = {name})"
+
+    def _comparison(self, feature: int, threshold: float, side: int, missing: bool) -> str:
+        value = self._values[feature]
         # DuckDB has NaN, and sorts it above every number.
         present = f"NULLIF({value}, 'NaN')" if self._record.columns[feature].kind == "number" else value
         if threshold == math.inf:
@@ -151,7 +163,7 @@ class _Tests:
         """The column as something that compares as the tree's float64 does."""
         kind, name = self._record.columns[feature].kind, self._columns[feature]
         if self._is_local_date(feature):
-            return f"REPLACE(CAST({name} AS TEXT), 'T', ' ')"
+            return f"REPLACE(NULLIF(CAST({name} AS TEXT), ''), 'T', ' ')"
         if kind in ("datetime", "duration"):
             if dialect is None:
                 content = "durations" if kind == "duration" else "dates with a time zone"
@@ -167,7 +179,11 @@ class _Tests:
                 name = f"{seconds} * 1000000 + round(CAST('0' || substr({name}, 20) AS REAL) * 1e9) / 1e3"
             else:
                 warnings.warn(f"SQLite has no durations: {name} must hold microseconds.", stacklevel=6)
-        return f"CAST({name} AS DOUBLE PRECISION)"
+        return _as_double(name)
+
+
+def _as_double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
 
 
 def _timestamp(microseconds: float) -> str:

@@ -84,3 +84,19 @@ def test_scikit_learns_arguments():
     drawn = render(source)
     assert drawn["0"][1] == "100% of rows · gini 0.67"
     assert drawn["2"] == ["E", "67% · 0.50", "E: 50%", "I: 50%", "+ 8 leaves folded", "#2"]
+
+
+def test_a_split_of_false_from_missing_asks_about_missing():
+    table = pd.DataFrame({"b": pd.array([True] * 4 + [False, None], "boolean")})
+    drawn = render(export_graphviz(classifier(table, [0, 0, 0, 0, 1, 2])))
+    assert (drawn["0"][0], drawn["0->1"]) == ("b is false", ["yes or missing"])
+    assert (drawn["1"][0], drawn["1->3"], drawn["1->4"]) == ("b is not missing", ["yes"], ["no"])
+
+
+def test_a_question_of_not_in_agrees_with_the_side_of_missing_values():
+    table = pd.DataFrame({"c": [*(f"c{k}" for k in range(40)), None] * 2})
+    for gap, expected in enumerate(
+        [["c not in {c39, <missing or new>}", "yes"], ["c not in {c39}", "yes or missing"]]
+    ):
+        drawn = render(export_graphviz(classifier(table, ([1] * 39 + [0, gap]) * 2)))
+        assert [" ".join(drawn["0"][:-3]), *drawn["0->1"]] == expected

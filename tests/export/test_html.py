@@ -85,6 +85,19 @@ def test_cards_do_not_overlap(page, name):
         assert a["left"] != b["left"] or abs(a["top"] - b["top"]) > a["height"]
 
 
+def test_a_long_title_does_not_hide_the_side_of_missing_values(page):
+    table = pd.DataFrame(
+        {"THE NAME OF THE HOME TOWN": ["WEST BROMWICH ON THE WOLD", "WOLVERHAMPTON", "X", None]}
+    )
+    page.open(export_html(classifier(table, [0, 0, 1, 0])))
+    seen = """((box) => [box.top + 1, box.bottom - 1].every(
+        (y) => document.elementFromPoint(box.right - 1, y) === e))(e.getBoundingClientRect())"""
+    assert page.each(".title .note", seen) == [True]
+    assert all(
+        page.each(".card", "e.lastChild.getBoundingClientRect().bottom < e.getBoundingClientRect().bottom")
+    )
+
+
 def test_names_stay_text(page):
     title = "</title>" + HOSTILE[1]
     page.open(export_html(fitted("hostile")[0], title=title))

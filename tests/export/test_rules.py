@@ -26,6 +26,9 @@ def meets(rule, table):
             met = column.isna() == (after == "is missing")
         elif after in ("is true", "is false"):
             met = column == (after == "is true")
+        elif after.startswith("not in "):
+            listed = after.removeprefix("not in ").strip("{}").split(", ")
+            met = ~column.astype(str).isin(listed) & (column.notna() | ("<missing or new>" not in listed))
         elif after.startswith(("= ", "in ")):
             met = column.astype(str).isin(after.split(" ", 1)[1].strip("{}").split(", "))
         else:
@@ -52,6 +55,24 @@ def test_each_rule_holds_for_just_the_rows_of_its_leaf(name):
         rows = meets(rule["rule"], table)
         np.testing.assert_array_equal(rows, leaves == rule["leaf"], rule["rule"])
         assert set(predictions[rows]) == {rule["prediction"]}
+
+
+@pytest.mark.parametrize(
+    ("gap", "expected"),
+    [
+        (1, {"cabin in {c0, c1, c2} or missing", "cabin not in {c0, c1, c2, <missing or new>}"}),
+        (0, {"cabin in {c0, c1, c2}", "cabin not in {c0, c1, c2} or missing"}),
+    ],
+)
+def test_a_long_set_is_given_by_what_it_leaves_out(gap, expected):
+    table = pd.DataFrame({"cabin": [*(f"c{k}" for k in range(40)), None]})
+    model = classifier(pd.concat([table] * 2), ([1] * 3 + [0] * 37 + [gap]) * 2)
+    rules = export_rules(model)
+    assert {rule["rule"] for rule in rules} == expected
+    # A new category counts as missing.
+    leaves = model.apply(table.fillna("new"))
+    for rule in rules:
+        np.testing.assert_array_equal(meets(rule["rule"], table), leaves == rule["leaf"])
 
 
 def test_ranges_are_merged():

@@ -43,6 +43,21 @@ def test_nan_is_missing_as_null_is(name):
     assert evaluate("duckdb", export_sql(model), arrow) == model.predict(table).tolist()
 
 
+@pytest.mark.parametrize("name", ["mixed", "missing row", "is missing"])
+@pytest.mark.parametrize(("declared", "gap"), [("TEXT", ""), ("REAL", ""), ("", ""), ("TEXT", "NA")])
+def test_gaps_of_a_csv_import_are_missing_in_sqlite(name, declared, gap):
+    model, table = fitted(name)
+    # Zeros too: they are what SQLite casts a gap to.
+    table = pd.concat([table, table.assign(**{table.columns[0]: 0.0})], ignore_index=True)
+    cells = table.astype({c: float for c in table if table[c].dtype.kind in "bf"}).astype(object).map(str)
+    for column in table:
+        cells.loc[table[column].isna(), column] = "" if table[column].dtype.kind == "M" else gap
+    with closing(sqlite3.connect(":memory:")) as database:
+        cells.to_sql("t", database, index=False, dtype=dict.fromkeys(table, declared) | {"grade": "TEXT"})
+        found = [value for (value,) in database.execute(f"SELECT {export_sql(model)} FROM t")]
+    assert found == model.predict(table).tolist()
+
+
 @engines
 def test_the_form_for_large_trees_agrees_too(engine, monkeypatch):
     monkeypatch.setattr("gputree.export.sql.MAX_PLAIN_LEAVES", 0)
