@@ -29,7 +29,8 @@ def not_overridden(notation: Notation, given: Dialect) -> Notation:
 
 def with_notation(given: Dialect, notation: Notation) -> Dialect:
     flags = {name: value for name, value in vars(notation).items() if value}
-    return replace(given, **flags | {"missing": [*notation.missing, *(given.missing or ())]})
+    flags["missing"] = [*notation.missing, *(given.missing or ())]
+    return replace(given, **flags)
 
 
 def as_flags(notation: Notation) -> str:

@@ -107,6 +107,7 @@ def test_partial_dependence_is_scikit_learns(method, features, monkeypatch):
     assert_allclose(ours, theirs)
 
 
+@pytest.mark.filterwarnings("ignore:.* categories that fit did not see")
 def test_partial_dependence_on_categories_and_missing_values():
     X, y = customers()
     X = X[["town", "spend"]]
