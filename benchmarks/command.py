@@ -55,7 +55,9 @@ def _file(options, runner: Runner, report: dict, stem: Path) -> None:
 
 
 def _targets(options, runner: Runner, report: dict, stem: Path) -> None:
-    targets = _select([*numpy_targets(options.rows, options.data), *scale_targets(options.rows)], options.only)
+    targets = _select(
+        [*numpy_targets(options.rows, options.data), *scale_targets(options.rows)], options.only
+    )
     _note_size(options, report)
     report["targets"] = [target.check(runner) for target in targets]
     report["measurements"] = runner.measurements()

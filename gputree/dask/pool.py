@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 from dask.utils import funcname
 from distributed import Client, Future, get_client
 
+from gputree.dask.allocator import reusing_memory
 from gputree.problem import Data
 
 # Seconds to wait for the first worker of a cluster that is still starting.
@@ -34,7 +35,8 @@ class _Call:
         arguments = list(results)
         for at, value in self._constants.items():
             arguments.insert(at, value)
-        return self._function(*arguments)
+        with reusing_memory():
+            return self._function(*arguments)
 
 
 class DaskPool:

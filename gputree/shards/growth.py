@@ -1,6 +1,5 @@
 """Grows the top of a tree over all shards, and the subtrees below it wherever their rows are brought."""
 
-import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -67,7 +66,7 @@ def grow_shards(
     level = Level._make(map(np.concatenate, zip(*(part.level for part in aside), strict=True)))
     members = list(zip(*(part.members for part in aside), strict=True))
     total_weight = job.total_weight or float(top.weighted_n_node_samples[0])
-    batches = pack(level.n_rows, division.batch_rows, division.n_places)
+    batches = pack(level.n_rows, _row_visits(level, job.settings), division.batch_rows, division.n_places)
 
     def gather(batch: Array) -> list[Handle]:
         return [pool.submit(loads.gather, s, batch, *rows) for s, rows in zip(sources, members, strict=True)]
@@ -83,18 +82,26 @@ def grow_shards(
     return graft(top, [stubs[batch] for batch in batches], list(batch_bar(forests, len(batches), verbose)))
 
 
-def pack(n_rows: Array, most_rows: int, n_places: int) -> list[Array]:
-    """Batches of nodes, of about equal rows, and as many as keep all places busy to the end."""
+def pack(n_rows: Array, work: Array, most_rows: int, n_places: int) -> list[Array]:
+    """Batches of nodes, of about equal work, and as many as keep all places busy to the end."""
     n_batches = -(-int(n_rows.sum()) // (most_rows * n_places)) * n_places
-    batches: list[tuple[int, int, list[int]]] = [(0, number, []) for number in range(n_batches)]
-    for node in np.argsort(-n_rows, kind="stable").tolist():
-        rows = int(n_rows[node])
-        if batches[0][0] + rows > most_rows:
-            heapq.heappush(batches, (0, len(batches), []))
-        filled, number, nodes = batches[0]
-        nodes.append(node)
-        heapq.heapreplace(batches, (filled + rows, number, nodes))
-    return [np.sort(nodes) for _, _, nodes in sorted(batches, reverse=True) if nodes]
+    filled, booked = np.zeros(n_batches, np.int64), np.zeros(n_batches)
+    homes = np.empty(len(n_rows), np.intp)
+    for node in np.argsort(-work, kind="stable"):
+        if filled.min() + n_rows[node] > most_rows:
+            filled, booked = np.append(filled, 0), np.append(booked, 0.0)
+        homes[node] = home = np.where(filled + n_rows[node] <= most_rows, booked, np.inf).argmin()
+        filled[home] += n_rows[node]
+        booked[home] += work[node]
+    return [np.flatnonzero(homes == home) for home in np.argsort(-booked, kind="stable") if filled[home]]
+
+
+def _row_visits(level: Level, settings: Settings) -> Array:
+    """Roughly, for each root's subtree."""
+    levels = np.log2(level.n_rows)
+    if settings.max_depth is not None:
+        levels = np.minimum(levels, settings.max_depth - level.depth)
+    return level.n_rows * levels
 
 
 class _Aside(NamedTuple):

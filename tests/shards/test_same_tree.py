@@ -64,11 +64,11 @@ def test_strides(layout):
 @pytest.mark.parametrize("seed", range(20))
 def test_batches_hold_every_node_once_and_keep_their_size(seed):
     n_rows = np.random.default_rng(seed).integers(1, 101, 1 + 3 * seed)
-    batches = pack(n_rows, 100 + 10 * seed, 1 + seed % 4)
+    batches = pack(n_rows, n_rows[::-1], 100 + 10 * seed, 1 + seed % 4)
     assert sorted(np.concatenate(batches)) == list(range(len(n_rows)))
     assert max(n_rows[batch].sum() for batch in batches) <= 100 + 10 * seed
 
 
 def test_batches_are_even():
-    n_rows = np.array([50, 40, 30, 30, 20, 20, 10])
-    assert [n_rows[batch].sum() for batch in pack(n_rows, 1000, 2)] == [100, 100]
+    work = np.array([50, 40, 30, 30, 20, 20, 10])
+    assert [work[batch].sum() for batch in pack(np.arange(1, 8), work, 1000, 2)] == [100, 100]

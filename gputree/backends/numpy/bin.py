@@ -1,5 +1,6 @@
 """Binning: one byte a cell, in panels of features that have about as many bins."""
 
+from collections.abc import Iterator
 from threading import Lock
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _WIDTHS = np.array([4, 32, N_CODES])
 _PANEL_BINS = 8192
 # Fewer rows do not repay the making of a lookup table.
 _LOOKUP_ROWS = 8192
+_TILE_ROWS, _TILE_FEATURES = 1024, 32
 
 
 class Panel(NamedTuple):
@@ -88,6 +90,17 @@ class _Coder:
         return codes
 
 
+def _columns(block: Array, features: Array, dtype: np.dtype) -> Iterator[Array]:
+    """Transposed in tiles: read a column at a time, the rows would pass through the cache once for each."""
+    for part in stretches(len(features), _TILE_FEATURES):
+        group = features[part]
+        chosen = slice(group[0], group[-1] + 1) if np.ptp(group) < len(group) else group
+        columns = np.empty((len(group), len(block)), dtype)
+        for rows in stretches(len(block), _TILE_ROWS):
+            columns[:, rows] = block[rows, chosen].T
+        yield from columns
+
+
 def encode(X: Array, bins: Bins, panels: list[Panel], workers: Workers, block_cells: int) -> Encoded:
     n_rows, n_features = X.shape
     dtype = np.result_type(X.dtype, np.float32)
@@ -106,12 +119,12 @@ def encode(X: Array, bins: Bins, panels: list[Panel], workers: Workers, block_ce
             block = by_feature[:, rows]
             least = np.full((len(panel.features), N_CODES), np.inf, dtype)
             greatest = -least
-            for column, (feature, coder) in enumerate(zip(panel.features, coders, strict=True)):
-                values = X[rows, feature].astype(dtype)
+            columns = _columns(X[rows], panel.features, dtype)
+            for column, (values, coder) in enumerate(zip(columns, coders, strict=True)):
                 found = coder(values)
                 missing = np.isnan(values)
                 if missing.any():
-                    has_missing[feature] = True
+                    has_missing[panel.features[column]] = True
                     found[missing] = MISSING_CODE
                 np.minimum.at(least[column], found, values)
                 np.maximum.at(greatest[column], found, values)
