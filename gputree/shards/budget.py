@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 _FEWEST_ROWS = 1024
 _FEWEST_BLOCK_CELLS = 1 << 13
 _FEWEST_REFINED_ROWS = 1 << 11
+# A pass over streamed rows should serve a few dozen open bins.
+_FEWEST_HISTOGRAM_BYTES = 1 << 18
 # Threads contend for the interpreter lock in smaller blocks.
 _THREAD_BLOCK_CELLS = 1 << 16
 # Peaks of the NumPy backend, from tracemalloc: for a cell of a block, and for a row of an open bin.
@@ -124,7 +126,7 @@ class _Costs(NamedTuple):
         if self.whole + self.least_scratch <= limit:
             return limit - self.whole, n_rows
         room = limit - self.standing
-        scratch = max(self.least_scratch, min(room // 3, room - self.least_load))
+        scratch = self.least_scratch + 2 * (room - self.least_scratch - self.least_load) // 5
         return scratch, min((room - scratch) // self.loaded_row, n_rows - 1)
 
 
@@ -170,7 +172,7 @@ def _host_sizes(tuning: Tuning, spare: int, threads: int, load_rows: int) -> Tun
         tuning,
         load_rows=load_rows,
         block_cells=block_cells,
-        histogram_bytes=spare // 20,
+        histogram_bytes=_FEWEST_HISTOGRAM_BYTES + spare // 20,
         cache_bytes=spare // 16,
         refine_rows=_FEWEST_REFINED_ROWS + spare // (8 * _BYTES_PER_REFINED_ROW),
     )

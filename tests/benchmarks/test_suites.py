@@ -7,6 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.generated import Generated
 from benchmarks.study import problems
+from benchmarks.traffic import bytes_by_step
 
 
 def test_study_writes_what_each_builder_grew(benchmark_command, tmp_path):
@@ -51,6 +52,14 @@ def test_targets_are_all_measured_and_judged(benchmark_command, tmp_path):
     assert targets["depth-12"]["value"] == seconds["scikit-learn"] / seconds["gputree-numpy"]
     assert text.count("| met |") == sum(target.get("met", False) for target in targets.values())
     assert "these verdicts do not count" in text
+
+
+def test_traffic_is_counted_for_each_level_and_for_the_move(runner):
+    dataset = Generated("reference", 20_000)
+    sent = bytes_by_step(runner.folder(dataset), n_workers=2)
+    assert list(sent)[:3] == ["before the root", "level 0, 1 nodes", "level 1, 2 nodes"]
+    assert sent["level 0, 1 nodes"] > 2 * dataset.features * 256 * 2 * 4
+    assert sent["subtrees"] > dataset.rows * dataset.features * 4 / 3
 
 
 @pytest.fixture
