@@ -55,7 +55,8 @@ def split_names(sheet: Sheet, given: list[str] | None, flag: str) -> list[str]:
     return names
 
 
-def _resolve(sheet: Sheet, target: str, choices: Choices) -> Choices:
+def resolve_choices(sheet: Sheet, target: str, choices: Choices) -> Choices:
+    """Each flag's list as single names, all of them checked."""
     named_by = {target: "--target"}
     resolved = {field: split_names(sheet, given, f"--{field}") for field, given in vars(choices).items()}
     for field, names in resolved.items():
@@ -74,7 +75,7 @@ def labelled_rows(sheet: Sheet, target: str) -> tuple[Sheet, Cells]:
 
 def choose_training(sheet: Sheet, target: str, task: Task | None, choices: Choices) -> Training:
     require_columns(sheet, [target, *sheet.table.column_names], "for --target")
-    choices = _resolve(sheet, target, choices)
+    choices = resolve_choices(sheet, target, choices)
     if not sheet.table.num_rows:
         raise sheet.error("has column names but no rows")
     n_rows = sheet.table.num_rows

@@ -1,15 +1,16 @@
 """The flags that move a fit to a Dask cluster, and the connection to it."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from gputree.cli.dialect import Dialect, is_parquet
 from gputree.cli.flags import panel
-from gputree.cli.messages import CommandError
+from gputree.cli.messages import CommandError, warn
 from gputree.extras import import_extra
 
 if TYPE_CHECKING:
@@ -46,7 +47,35 @@ def open_cluster(flags: ClusterFlags, path: Path, dialect: Dialect) -> Iterator[
     from gputree.cli.spread import SpreadTable
 
     table = SpreadTable(path, dialect)
-    # A task's error comes back to this process, which tells it in one line.
-    local = {"n_workers": flags.workers, "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    with distributed.Client(flags.scheduler) if flags.scheduler else distributed.Client(**local):
+    with _join(distributed, flags.scheduler) if flags.scheduler else _start(distributed, flags.workers):
         yield table
+
+
+def _join(distributed: Any, address: str) -> Any:
+    try:
+        client = distributed.Client(address)
+    except (OSError, ValueError) as error:
+        raise CommandError(
+            f"--scheduler {address}: cannot connect ({error}); it takes tcp://HOST:PORT"
+        ) from error
+    if not client.nthreads():
+        warn(f"the scheduler at {address} has no workers; waiting for one")
+    return client
+
+
+def _start(distributed: Any, n_workers: int | None) -> Any:
+    client = distributed.Client(
+        n_workers=n_workers,
+        # A task's error comes back to this process, which tells it in one line.
+        silence_logs=logging.CRITICAL,
+        # Even with no dashboard, the scheduler would take the port of any other cluster here.
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    )
+    client.run(_ignore_interrupts)
+    return client
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, and it is for the command to end them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

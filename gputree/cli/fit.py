@@ -63,6 +63,8 @@ def fit(
         choose_backend(machine.backend)
     with open_cluster(cluster, file, dialect) as spread:
         sheet = spread.sample(target) if spread else read_sheet(file, dialect, [target])
+        if spread:
+            choices = spread.keep_repeating_text(sheet, target, choices)
         training = choose_training(sheet, target, task or tree.implied_task(), choices)
         model = make_estimator(training, tree, machine)
         _section(report.describe_columns(sheet, training, spread.n_rows if spread else sheet.table.num_rows))

@@ -71,11 +71,14 @@ def _follows_format(probe: Cells, date_format: str | None) -> bool:
 
 
 def is_identifier(text: Cells) -> bool:
+    return are_identifiers(pc.count_distinct(text).as_py(), len(text) - text.null_count, len(text))
+
+
+def are_identifiers(n_distinct: float, n_present: int, n_rows: int) -> bool:
     """Too few rows share a value for a rule on it to hold for new rows."""
-    distinct = pc.count_distinct(text).as_py()
-    if distinct >= FEWEST_IDENTIFIERS and distinct >= 0.95 * (len(text) - text.null_count):
+    if n_distinct >= FEWEST_IDENTIFIERS and n_distinct >= 0.95 * n_present:
         return True
-    return distinct > MANY_VALUES and distinct > len(text) / 2
+    return n_distinct > MANY_VALUES and n_distinct > n_rows / 2
 
 
 def look_alikes(values: list[str]) -> list[str]:

@@ -9,19 +9,24 @@ import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.util import hash_array
 
 import gputree.dask
 from gputree.arrays import Array
-from gputree.cli.choosing import Training, labelled_rows, require_columns
+from gputree.cli import cells
+from gputree.cli.choosing import Training, labelled_rows, require_columns, resolve_choices
 from gputree.cli.converting import column_of
 from gputree.cli.dialect import Dialect
-from gputree.cli.features import kind_of, read_as_chosen
+from gputree.cli.features import UNNAMED, Choices, kind_of, read_as_chosen
+from gputree.cli.guessing import are_identifiers, is_identifier
 from gputree.cli.reading import SCAN_OPTIONS, open_parquet, reading
 from gputree.cli.sheet import Sheet
 from gputree.cli.target import MOST_LIKELY_CLASSES, Target, read_as_chosen_target
 from gputree.columns.column import Kind
 
 SAMPLED_ROWS = 100_000
+# Not 0, whose numbers may be the very ones in a generated column.
+SAMPLE_SEED = 0x67707574
 # Row groups are read together up to about this many rows.
 PIECE_ROWS = 500_000
 
@@ -58,16 +63,38 @@ class SpreadTable:
                     piece = _Piece(path.absolute(), dialect, dataset.schema, fragment, self.n_rows, n_rows)
                     self._pieces.append(dask.delayed(piece, traverse=False))
                     self.n_rows += n_rows
+        self._share = min(1.0, SAMPLED_ROWS / max(self.n_rows, 1))
         self._empty = Sheet(path, dialect, dataset.schema.empty_table())
 
     def sample(self, target: str) -> Sheet:
         require_columns(self._empty, [target, *self._empty.table.column_names], "for --target")
-        share = min(1.0, SAMPLED_ROWS / max(self.n_rows, 1))
-        parts = dask.compute(*(dask.delayed(_sample)(piece, target, share) for piece in self._pieces))
+        parts = dask.compute(*(dask.delayed(_sample)(piece, target, self._share) for piece in self._pieces))
         if not parts:
             return self._empty
         tables, positions = zip(*parts, strict=True)
         return replace(self._empty, table=pa.concat_tables(tables), positions=np.concatenate(positions))
+
+    def keep_repeating_text(self, sample: Sheet, target: str, choices: Choices) -> Choices:
+        """Marks as categorical the columns that look like identifiers in the sample, but not in all rows."""
+        choices = resolve_choices(sample, target, choices)
+        sample, _ = labelled_rows(sample, target)
+        names = [
+            name
+            for name in sample.table.column_names
+            if name != target and not choices.says(name) and not name.startswith(UNNAMED)
+            if cells.is_string((text := column_of(sample, name)).type) and is_identifier(text)
+        ]
+        if not names or self._share == 1:
+            return choices
+        tally = dask.delayed(_tally)
+        pieces = dask.compute(*(tally(piece, target, names, self._share) for piece in self._pieces))
+        kept = list(choices.categorical or ())
+        for name, tallies in zip(names, zip(*pieces, strict=True), strict=True):
+            hashes, n_present, n_rows = zip(*tallies, strict=True)
+            n_distinct = len(np.unique(np.concatenate(hashes))) / self._share
+            if not are_identifiers(n_distinct, sum(n_present), sum(n_rows)):
+                kept.append(name)
+        return replace(choices, categorical=kept)
 
     def fit(self, model: Any, training: Training) -> Any:
         """A model with the same parameters, fitted to all rows."""
@@ -81,7 +108,7 @@ class SpreadTable:
 def _sample(piece: _Piece, target: str, share: float) -> tuple[pa.Table, Array]:
     """Random rows, and some that keep a rare class or a rarely filled column from being overlooked."""
     sheet = piece.read()
-    chosen = np.random.default_rng(piece.first_row).random(piece.n_rows) < share
+    chosen = np.random.default_rng([SAMPLE_SEED, piece.first_row]).random(piece.n_rows) < share
     for name in sheet.table.column_names:
         values = column_of(sheet, name)
         if values.null_count < len(values):
@@ -90,6 +117,20 @@ def _sample(piece: _Piece, target: str, share: float) -> tuple[pa.Table, Array]:
             labels = pc.unique(values).drop_null()[: MOST_LIKELY_CLASSES + 1]
             chosen[pc.index_in(labels, values).to_numpy()] = True
     return sheet.table.filter(chosen), piece.first_row + np.flatnonzero(chosen)
+
+
+def _tally(piece: _Piece, target: str, names: list[str], share: float) -> list[tuple[Array, int, int]]:
+    """For each column: the lowest share of its values' hashes, its values and its rows.
+
+    A value is kept in every piece or in none, so these hashes estimate the distinct values of all rows.
+    """
+    sheet, _ = labelled_rows(piece.read(), target)
+    tallies = []
+    for name in names:
+        text = column_of(sheet, name).drop_null()
+        hashes = hash_array(pc.unique(text).to_numpy(zero_copy_only=False), categorize=False)
+        tallies.append((hashes[hashes < share * 2.0**64], len(text), sheet.table.num_rows))
+    return tallies
 
 
 def _read(piece: _Piece, kinds: Sequence[tuple[str, Kind]], target: Target) -> tuple[pa.Table, Array]:

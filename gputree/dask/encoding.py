@@ -78,7 +78,8 @@ def is_empty(partition: Partition) -> bool:
     n_rows, n_targets = partition.X.shape[0], len(partition.y)
     if n_rows != n_targets:
         raise ValueError(
-            f"A partition of X has {n_rows} rows but that of y has {n_targets}: they must match."
+            f"A partition of X has {n_rows} rows but that of y has {n_targets}. Take both from one "
+            "dataframe, after any persist or repartition; or call compute_chunk_sizes on both arrays."
         )
     return not n_rows
 

@@ -10,7 +10,7 @@ from gputree.dask.encoding import encode_partitions
 from gputree.dask.growth import WorkerPlan, grow_on_workers
 from gputree.dask.partitions import is_lazy, match_partitions
 from gputree.dask.pool import open_pool
-from gputree.dask.prediction import lazy_answers, lazy_leaves
+from gputree.dask.prediction import lazy_answers, lazy_leaves, named_shares
 from gputree.dask.sharding import make_shards
 from gputree.estimators.base import GivenAlpha
 from gputree.estimators.fitted import Fitted
@@ -52,6 +52,12 @@ class DecisionTreeClassifier(estimators.DecisionTreeClassifier, _OnDask):
 
     `backend`, `n_jobs` and `memory_limit` apply to each worker.
     """
+
+    def _shares(self, X: Any, finish: Any) -> Any:
+        shares, classes = super()._shares(X, finish), self._learnt.classes or ()
+        if isinstance(shares, list):
+            return list(map(named_shares, shares, classes))
+        return named_shares(shares, classes[0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several outputs a row counts if all of them are right."""

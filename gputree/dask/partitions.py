@@ -1,12 +1,18 @@
 """Dask collections as matching partitions of rows."""
 
 import math
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, NamedTuple
 
 import dask
 import dask.array
+import numpy as np
 from dask.delayed import Delayed
+
+from gputree.arrays import Array
+from gputree.backends import to_host
+from gputree.estimators.inputs import read_rows
 
 
 class Partition(NamedTuple):
@@ -40,8 +46,8 @@ def match_partitions(X: Any, y: Any, sample_weight: Any) -> list[Delayed]:
     tables = _split(X)
     weights = [sample_weight] * len(tables)
     if sample_weight is not None and not isinstance(sample_weight, Real):
-        weights = _split_like(X, len(tables), sample_weight, "sample_weight")
-    rows = zip(tables, _split_like(X, len(tables), y, "y"), weights, strict=True)
+        weights = _split_like(X, tables, sample_weight, "sample_weight")
+    rows = zip(tables, _split_like(X, tables, y, "y"), weights, strict=True)
     return [dask.delayed(Partition, name="gputree_partition")(*parts) for parts in rows]
 
 
@@ -54,25 +60,40 @@ def _split(data: Any) -> list[Delayed]:
     return data.to_delayed(optimize_graph=False)
 
 
-def _split_like(X: Any, n_partitions: int, values: Any, argument: str) -> list[Delayed]:
+def _split_like(X: Any, tables: list[Delayed], values: Any, argument: str) -> list[Delayed]:
     if not is_lazy(values) or not getattr(values, "ndim", isinstance(values, list)):
         raise TypeError(
             f"X is a Dask collection, so {argument} must be one too, with an entry for each row; "
             f"it is {type(values).__name__}."
         )
     if _has_known_rows(X) and _has_known_rows(values):
-        if len(X) != len(values):
-            raise ValueError(
-                f"X has {len(X)} rows but {argument} has {len(values)}: their lengths must match."
-            )
+        _check_lengths(len(X), len(values), argument)
         values = values.rechunk({0: X.chunks[0]})
     parts = _split(values)
-    if len(parts) != n_partitions:
-        raise ValueError(
-            f"X has {n_partitions} partitions but {argument} has {len(parts)}. Take both from one dataframe, "
-            "or make both arrays of known chunk sizes."
-        )
-    return parts
+    return parts if len(parts) == len(tables) else _recut(parts, tables, argument)
+
+
+def _recut(parts: list[Delayed], tables: list[Delayed], argument: str) -> list[Delayed]:
+    """Counting the rows takes a pass over both."""
+    wanted, given = dask.compute(*([part.shape[0] for part in side] for side in (tables, parts)))
+    _check_lengths(sum(wanted), sum(given), argument)
+    ends = np.cumsum(given)
+    starts, recut = ends - given, []
+    for start, end in pairwise(accumulate(wanted, initial=0)):
+        touched = np.flatnonzero((starts < end) & (start < ends) & (starts < ends)).tolist()
+        pieces = [(parts[number], max(start - starts[number], 0), end - starts[number]) for number in touched]
+        recut.append(dask.delayed(_join)(pieces, argument))
+    return recut
+
+
+def _join(pieces: list[tuple[Any, int, int]], argument: str) -> Array:
+    arrays = [to_host(read_rows(part, argument, len(part)))[start:end] for part, start, end in pieces]
+    return np.concatenate(arrays) if arrays else np.empty(0)
+
+
+def _check_lengths(n_rows: int, length: int, argument: str) -> None:
+    if n_rows != length:
+        raise ValueError(f"X has {n_rows} rows but {argument} has {length}: their lengths must match.")
 
 
 def _has_known_rows(data: Any) -> bool:

@@ -9,13 +9,10 @@ from weakref import WeakSet
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.utils import funcname
-from distributed import Client, Future, get_client
+from distributed import Client, Future, get_client, wait
 
 from gputree.dask.allocator import reusing_memory
 from gputree.problem import Data
-
-# Seconds to wait for the first worker of a cluster that is still starting.
-_WORKER_TIMEOUT = 60
 
 
 @sizeof.register(Data)
@@ -45,7 +42,7 @@ class DaskPool:
         self.held: WeakSet[Future] = WeakSet()
 
     def workers(self) -> list[str]:
-        self._client.wait_for_workers(1, _WORKER_TIMEOUT)
+        self._client.wait_for_workers(1)
         return sorted(self._client.nthreads())
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Future]:
@@ -69,6 +66,7 @@ class DaskPool:
         return self._submit(function, arguments, workers=[worker], allow_other_workers=True)
 
     def fetch(self, handles: Sequence[Future]) -> Iterator[Any]:
+        wait(list(handles))  # interrupted, `gather` alone would log a traceback for each future
         return iter(self._client.gather(list(handles)))
 
     def _submit(self, function: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Future:

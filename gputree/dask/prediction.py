@@ -28,12 +28,23 @@ def lazy_leaves(model: Any, X: Any) -> Any:
 
 def lazy_answers(leaves: Any, answers: Array) -> Any:
     """`answers` has an entry for each node."""
-    shared = dask.delayed(answers, traverse=False)
     if not isinstance(leaves, dask.array.Array):
+        # Dask cannot tell the Parquet type of a column of objects.
+        if answers.dtype == object and all(isinstance(label, str) for label in answers.flat):
+            answers = answers.astype(str)
+        shared = dask.delayed(answers, traverse=False)
         return leaves.map_partitions(_indexed_answers, shared, meta=_indexed_answers(leaves._meta, answers))
+    shared = dask.delayed(answers, traverse=False)
     chunks = (leaves.chunks[0], *((length,) for length in answers.shape[1:]))
     new_axes = list(range(1, answers.ndim))
     return leaves.map_blocks(_answers, shared, new_axis=new_axes, chunks=chunks, meta=answers[:0])
+
+
+def named_shares(shares: Any, labels: Array) -> Any:
+    """A lazy frame's columns take the labels, as text, which is what Parquet needs."""
+    if not dask.is_dask_collection(shares) or isinstance(shares, dask.array.Array):
+        return shares
+    return shares.rename(columns=dict(zip(shares.columns, map(str, labels), strict=True)))
 
 
 def _leaves(X: Any, model: Any) -> Array:
@@ -55,6 +66,7 @@ def _indexed_answers(leaves: Any, answers: Array) -> Any:
 def _indexed(values: Array, index: Any) -> Any:
     import pandas as pd
 
-    # Left to pandas, text would get another type in an empty partition than in the others.
-    dtype = object if values.dtype.kind in "OU" else None
-    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index, dtype=dtype)
+    dtype = "string" if values.dtype.kind == "U" else values.dtype
+    if values.ndim == 1:
+        return pd.Series(values, index, dtype)
+    return pd.DataFrame(values, index, [str(column) for column in range(values.shape[1])], dtype)

@@ -9,14 +9,22 @@ from distributed import Client, LocalCluster, Nanny
 
 from tests import emulator
 
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "threads_per_worker": 1,
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "silence_logs": logging.CRITICAL,
+}
+
 
 @contextmanager
 def start_cluster(*backends):
     """One worker of one thread for each backend. Workers take theirs when the estimator says "auto"."""
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
         dask.config.set({"distributed.admin.tick.limit": "1h"}),
-        LocalCluster(n_workers=0, host="127.0.0.1", **options) as cluster,
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
     ):
         for number, backend in enumerate(backends):
             environment = {"GPUTREE_BACKEND": backend, "GPUTREE_EMULATOR": "fast"}

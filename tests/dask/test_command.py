@@ -1,12 +1,16 @@
 """`gputree fit` on a cluster saves the model that it would save alone."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import LocalCluster
 
 import gputree
 from gputree.cli import spread
+from tests.dask.clusters import LOOPBACK
 from tests.dask.splitting import customers
 from tests.trees import assert_same_tree
 
@@ -54,6 +58,26 @@ def test_a_sample_overlooks_no_class_and_no_column(folder, client, monkeypatch):
     assert "Fitted 550 rows" in report
 
 
+def test_text_that_repeats_only_in_all_rows_is_no_identifier(command, client, monkeypatch):
+    monkeypatch.setattr(spread, "SAMPLED_ROWS", 1000)
+    rows, fraction = np.arange(8000), np.random.default_rng(0).random(8000)
+    columns = {"customer": rows % 2000, "id": rows}
+    table = {name: [f"c{n}" for n in values] for name, values in columns.items()}
+    pq.write_table(pa.table(table | {"x": fraction, "y": fraction > 0.5}), "rows.parquet")
+    report = command.fit(f"rows.parquet --scheduler {client.scheduler.address}").out
+    assert list(gputree.load("m").feature_names_in_) == ["customer", "x"]
+    # The sample must not follow a column that was drawn with the usual seed.
+    assert re.search(r"2 classes: \w+ \([45]\d\d\), \w+ \([45]\d\d\)", report)
+
+
+def test_a_scheduler_with_no_workers_yet(folder, monkeypatch):
+    with LocalCluster(n_workers=0, processes=False, **LOOPBACK) as cluster:
+        told = []
+        monkeypatch.setattr("gputree.cli.cluster.warn", lambda said: (told.append(said), cluster.scale(1)))
+        folder.fit(f"data --backend numpy --scheduler {cluster.scheduler_address}")
+    assert told == [f"the scheduler at {cluster.scheduler_address} has no workers; waiting for one"]
+
+
 def test_local_workers(folder):
     assert "on the numpy backend" in assert_same_fit(folder, "--target y --backend numpy", "--workers 1")[1]
 
@@ -70,6 +94,7 @@ def test_a_stray_cell_outside_the_sample_is_named(folder, client, monkeypatch):
     [
         ("data --workers 1 --scheduler tcp://127.0.0.1:1", "give one of the two"),
         ("data --workers 1 --prune", "--prune does not work on a cluster"),
+        ("data --scheduler tcp://127.0.0.1:port", "it takes tcp://HOST:PORT"),
         ("data --workers 0", "--workers"),
         ("absent --workers 1", "absent: no such file or folder"),
         ("rows.csv --workers 1", "need a Parquet file"),

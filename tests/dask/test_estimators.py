@@ -72,6 +72,16 @@ def test_columns_of_one_parquet_folder(tmp_path):
     assert_same_tree(model.tree_, gputree.DecisionTreeClassifier(max_depth=4).fit(X, y).tree_)
 
 
+@pytest.mark.parametrize("bounds", [[], [0, 7, 7, 150, 420, 599, 600]])
+def test_targets_in_another_number_of_partitions(bounds):
+    X, y = customers()
+    weights = y.index.to_series() % 3
+    lazy = split(X, UNEVEN), split(y, bounds), split(weights, [100, 300])
+    model = gputree.dask.DecisionTreeClassifier(max_depth=4).fit(*lazy)
+    assert_same_tree(model.tree_, clone(model).fit(X, y, weights).tree_)
+    assert model.score(*lazy) == pytest.approx(model.score(X, y, weights))
+
+
 def test_arrays_may_be_chunked_in_any_way():
     task = make_task(5, max_depth=3)
     model = gputree.dask.DecisionTreeClassifier(max_depth=3)
@@ -105,6 +115,15 @@ def test_results_for_a_dataframe_keep_its_partitions_and_index(fitted, method):
     computed = result.compute()
     assert computed.index.equals(X.index)
     np.testing.assert_array_equal(computed.to_numpy(), getattr(model, method)(X))
+
+
+def test_results_can_be_written_to_parquet(fitted, tmp_path):
+    model, X, _ = fitted
+    lazy = split(X, UNEVEN)
+    lazy.assign(prediction=model.predict(lazy)).to_parquet(tmp_path / "labels")
+    model.predict_proba(lazy).to_parquet(tmp_path / "shares")
+    assert list(pd.read_parquet(tmp_path / "labels").prediction) == list(model.predict(X))
+    assert list(pd.read_parquet(tmp_path / "shares")) == list(model.classes_)
 
 
 @pytest.mark.parametrize("name", ["gini", "several class outputs", "squared_error", "several targets"])
@@ -148,7 +167,7 @@ FRAME, SERIES = pd.DataFrame(ROWS), pd.Series(LABELS)
         (split(ROWS, [3]), LABELS, None, "y must be one too"),
         (split(ROWS, [3]), None, None, "y must be one too"),
         (split(ROWS, [3]), split(LABELS[:5], [3]), None, "X has 6 rows but y has 5"),
-        (split(FRAME, [3]), split(SERIES, [2, 4]), None, "X has 2 partitions but y has 3"),
+        (split(FRAME, [3]), split(SERIES[:5], [2, 4]), None, "X has 6 rows but y has 5"),
         (split(FRAME, [0]), split(SERIES, [2]), None, "rows but that of y has"),
         (split(LABELS, [3]), split(LABELS, [3]), None, "two dimensions"),
         (split(FRAME[:0], [0]), split(SERIES[:0], [0]), None, "X is empty"),
