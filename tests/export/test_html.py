@@ -27,6 +27,9 @@ class Page:
 
     def scroll_to_end(self, node):
         self.browser.execute_script("document.getElementById('view').scrollTo(1e9, 1e9)")
+        self.wait_for(node)
+
+    def wait_for(self, node):
         WebDriverWait(self.browser, 60, 0.05).until(lambda _: self.each(f"#node-{node}"))
 
 
@@ -133,4 +136,5 @@ def test_a_notebook_shows_the_largest_splits_in_a_frame(page):
     page.open(frame * 2)
     page.browser.switch_to.frame(1)
     assert page.find("#summary").text.endswith("the largest 1,999 of 131,071 nodes are on this page")
+    page.wait_for(2)  # the frame may get its size after it has loaded
     assert page.each("#node-2 .title") == ["feature_0 > 32767.5 or missing"]
