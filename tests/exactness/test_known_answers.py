@@ -158,7 +158,7 @@ def test_identical_columns_give_the_same_tree_every_time(classifier):
 
 
 @pytest.mark.slow
-def test_more_cells_than_32_bits_can_number(classifier):
+def test_more_cells_than_32_bits_can_number(classifier, fast_emulation):
     X = np.zeros((2_200_000, 1000), np.uint8)
     X[::2, :-1] = 1
     # The rows that matter lie past cell 2**31.
