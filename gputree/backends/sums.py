@@ -72,6 +72,15 @@ class Layout:
         return 2 * self.n_masses + self.weighted + 1 if self.regression else self.n_masses + self.weighted
 
     @cached_property
+    def sum_dtype(self) -> np.dtype:
+        """Of a histogram on the host."""
+        return np.dtype(np.int32 if self.counting else np.int64)
+
+    @cached_property
+    def bin_bytes(self) -> int:
+        return self.n_slots * self.sum_dtype.itemsize
+
+    @cached_property
     def n_moments(self) -> int:
         """A node's summary: the masses, and for regression each output's spread and then the weight."""
         return 2 * self.n_masses + 1 if self.regression else self.n_masses

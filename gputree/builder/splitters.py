@@ -1,7 +1,5 @@
 """Which features and thresholds a node may try: max_features, and the "hist" and "random" splitters."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gputree.arrays import Array
@@ -9,6 +7,7 @@ from gputree.backends import ties
 from gputree.backends.interface import NO_FEATURE, Backend, Frontier, Splits
 from gputree.backends.keys import keys_of, values_of
 from gputree.backends.sums import Units
+from gputree.backends.tuning import stretches
 from gputree.problem import Settings
 
 # Bounds the tables of nodes by features that this module makes.
@@ -43,9 +42,8 @@ def find_splits(backend: Backend, settings: Settings, frontier: Frontier, units:
     return splits
 
 
-def _parts(n_nodes: int, settings: Settings) -> Iterator[slice]:
-    step = max(1, _TABLE_CELLS // settings.n_features)
-    return (slice(first, first + step) for first in range(0, n_nodes, step))
+def _parts(n_nodes: int, settings: Settings) -> list[slice]:
+    return stretches(n_nodes, _TABLE_CELLS // settings.n_features)
 
 
 def _priorities(paths: Array, settings: Settings) -> Array:

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from gputree.arrays import Array
 from gputree.backends import to_host
-from gputree.estimators.inputs import read_rows
+from gputree.estimators.inputs import check_same_length, read_rows
 
 
 class Partition(NamedTuple):
@@ -67,7 +67,7 @@ def _split_like(X: Any, tables: list[Delayed], values: Any, argument: str) -> li
             f"it is {type(values).__name__}."
         )
     if _has_known_rows(X) and _has_known_rows(values):
-        _check_lengths(len(X), len(values), argument)
+        check_same_length(len(X), len(values), argument)
         values = values.rechunk({0: X.chunks[0]})
     parts = _split(values)
     return parts if len(parts) == len(tables) else _recut(parts, tables, argument)
@@ -76,7 +76,7 @@ def _split_like(X: Any, tables: list[Delayed], values: Any, argument: str) -> li
 def _recut(parts: list[Delayed], tables: list[Delayed], argument: str) -> list[Delayed]:
     """Counting the rows takes a pass over both."""
     wanted, given = dask.compute(*([part.shape[0] for part in side] for side in (tables, parts)))
-    _check_lengths(sum(wanted), sum(given), argument)
+    check_same_length(sum(wanted), sum(given), argument)
     ends = np.cumsum(given)
     starts, recut = ends - given, []
     for start, end in pairwise(accumulate(wanted, initial=0)):
@@ -89,11 +89,6 @@ def _recut(parts: list[Delayed], tables: list[Delayed], argument: str) -> list[D
 def _join(pieces: list[tuple[Any, int, int]], argument: str) -> Array:
     arrays = [to_host(read_rows(part, argument, len(part)))[start:end] for part, start, end in pieces]
     return np.concatenate(arrays) if arrays else np.empty(0)
-
-
-def _check_lengths(n_rows: int, length: int, argument: str) -> None:
-    if n_rows != length:
-        raise ValueError(f"X has {n_rows} rows but {argument} has {length}: their lengths must match.")
 
 
 def _has_known_rows(data: Any) -> bool:

@@ -71,8 +71,7 @@ class DaskPool:
 
     def _submit(self, function: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Future:
         futures = [value for value in arguments if isinstance(value, Future)]
-        name = funcname(function) if hasattr(getattr(function, "func", function), "__name__") else "pick"
-        key = f"gputree_{name.strip('_')}-{uuid4().hex}"
+        key = f"gputree_{funcname(function).strip('_')}-{uuid4().hex}"
         future = self._client.submit(_Call(function, arguments), *futures, key=key, **options)
         self.held.add(future)
         return future

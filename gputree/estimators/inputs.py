@@ -62,11 +62,15 @@ def read_rows(values: Any, argument: str, n_rows: int) -> AnyArray:
         array = np.asarray(as_array(values, argument))
     if array.ndim == 0:
         raise ValueError(f"{argument} must have an entry for each row of X, but it is {values!r}.")
-    if len(array) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but {argument} has {len(array)}: their lengths must match.")
+    check_same_length(n_rows, len(array), argument)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must not hold complex numbers.")
     return array
+
+
+def check_same_length(n_rows: int, length: int, argument: str) -> None:
+    if length != n_rows:
+        raise ValueError(f"X has {n_rows} rows but {argument} has {length}: their lengths must match.")
 
 
 def missing_values_error(argument: str) -> ValueError:

@@ -29,12 +29,7 @@ MAX_PLAIN_LEAVES = 10_000
 
 
 def export_sql(
-    record: Record,
-    *,
-    dialect: str | None = None,
-    table: str | None = None,
-    output: int | None = None,
-    probability_of: Any = None,
+    record: Record, *, dialect: str | None, table: str | None, output: int | None, probability_of: Any
 ) -> str:
     if dialect not in (None, *DIALECTS):
         raise ValueError(f"dialect must be 'sqlite', 'duckdb' or None, not {dialect!r}")

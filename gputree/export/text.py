@@ -9,11 +9,11 @@ from gputree.record import Record
 def export_text(
     record: Record,
     *,
-    max_depth: int | None = 10,
-    spacing: int = 3,
-    decimals: int | None = None,
-    show_weights: bool = False,
-    show_missing: bool = True,
+    max_depth: int | None,
+    spacing: int,
+    decimals: int | None,
+    show_weights: bool,
+    show_missing: bool,
 ) -> str:
     """One line a branch and one a leaf. Splits deeper than `max_depth` are summed up in a line."""
     phrases = Phrases(record, show_missing=show_missing, decimals=decimals)

@@ -142,7 +142,7 @@ class _Shape(NamedTuple):
         layout = Layout.of(settings, data.weights is not None, whole=False)
         n_rows = data.X.shape[0]
         widest = min(2 ** min(settings.max_depth or 32, 32), 2 * (settings.max_leaf_nodes or n_rows))
-        line_bytes = layout.n_slots * N_CODES * (4 if layout.counting else 8)
+        line_bytes = N_CODES * layout.bin_bytes
         nodes_per_row = min(widest / n_rows, _NODES_PER_ROW)
         return cls(n_rows, settings.n_features, line_bytes, layout.n_moments * layout.n_words, nodes_per_row)
 

@@ -68,7 +68,7 @@ class MergedRows:
     def _sum_panels(self, nodes: Array, units: Units, first: int) -> None:
         """The next panels will be asked for the same nodes, so one pass serves as many as fit."""
         self._summed_ahead = {}
-        bin_bytes = len(nodes) * self.layout.n_slots * (4 if self.layout.counting else 8)
+        bin_bytes = len(nodes) * self.layout.bin_bytes
         sizes = np.cumsum([len(panel.features) * panel.width * bin_bytes for panel in self.panels[first:]])
         panels = range(first, first + max(1, int(sizes.searchsorted(self._pass_bytes, "right"))))
         cuts = None if self._recoded is None else self._recoded[1][self._recoded[0].searchsorted(nodes)]

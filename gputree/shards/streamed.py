@@ -52,7 +52,7 @@ class StreamedRows(NumpyShardRows):
     def histograms(
         self, nodes: Array, units: Units, panels: range, cuts: Array | None
     ) -> tuple[list[Array], Extents]:
-        dtype = np.int32 if self.layout.counting else np.int64
+        dtype = self.layout.sum_dtype
         totals, extents = [], no_extents(self._bins)
         for features, width, _ in (self.panels[number] for number in panels):
             totals.append(np.zeros((len(nodes), self.layout.n_slots, len(features), width), dtype))

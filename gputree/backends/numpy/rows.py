@@ -151,10 +151,10 @@ class NumpyRows:
         self._each_block(write, nodes, self._block_cells // len(self._categorical))
 
     def histogram(self, nodes: Array, units: Units, panel_number: int) -> Array:
-        """[nodes, slots, the panel's features, its width], as int32 if counting, else int64."""
+        """[nodes, slots, the panel's features, its width]."""
         panel, codes, layout = self.panels[panel_number], self.codes[panel_number], self.layout
         shape = layout.n_slots, len(panel.features), panel.width
-        histogram = np.zeros((len(nodes), *shape), np.int32 if layout.counting else np.int64)
+        histogram = np.zeros((len(nodes), *shape), layout.sum_dtype)
         size = int(np.prod(shape))
 
         def add(block: Block, rows: Array) -> None:

@@ -40,7 +40,7 @@ class _PanelCache:
     def __init__(self, source: Histograms, number: int, settings: Settings, tuning: Tuning) -> None:
         self._source, self._number = source, number
         layout, panel = source.layout, source.panels[number]
-        bin_bytes = layout.n_slots * (4 if layout.counting else 8)
+        bin_bytes = layout.bin_bytes
         n_bins = sum(len(other.features) * other.width for other in source.panels)
         self._capacity = layout.subtracts(settings) * tuning.cache_bytes // (n_bins * bin_bytes)
         self.batch_size = max(1, tuning.histogram_bytes // (len(panel.features) * panel.width * bin_bytes))
