@@ -135,3 +135,8 @@ def test_out_of_memory_gives_the_sizes(emulated_gpu, cuda, pool):
     ):
         fit()
     assert pool.used_bytes() <= before
+
+
+def test_under_a_pool_limit_only_the_rest_of_it_counts_as_free(cuda):
+    with pytest.raises(MemoryError, match="3 MiB already in use, and 1 MiB is free"), working_memory():
+        raise cuda.cuda.memory.OutOfMemoryError(6 * MIB, 3 * MIB, 4 * MIB)

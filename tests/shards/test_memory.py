@@ -86,6 +86,15 @@ def test_a_device_with_no_room_at_all_says_so(small_gpu):
         grow(make_task(4), "cuda")
 
 
+def test_a_device_too_full_for_the_tree_leaves_prediction_to_the_host(small_gpu):
+    task = make_task(4)
+    model = DecisionTreeClassifier(backend="numpy").fit(task.X, task.y[:, 0])
+    leaves = model.apply(task.X)
+    small_gpu.memory_bytes = small_gpu.base_bytes + 512
+    np.testing.assert_array_equal(model.set_params(backend="cuda").apply(task.X), leaves)
+    assert not small_gpu.counters.launches["find_leaves"]
+
+
 def test_a_failed_allocation_on_the_host_leads_to_smaller_batches(monkeypatch):
     task = make_task(5, rows=8000, max_depth=5)
     whole, encode, sizes = grow(task), numpy_rows.encode, []
