@@ -15,7 +15,7 @@ from benchmarks.errors import Failed
 from benchmarks.generated import CATEGORICAL_FEATURES, Generated
 from benchmarks.meters import timed
 from benchmarks.rows import Rows, read
-from gputree.tree import NODE_ARRAYS, Tree
+from gputree.model.tree import NODE_ARRAYS, Tree
 
 LEAST_MEMORY_LIMIT = 2**20
 

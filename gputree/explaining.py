@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputree.export import graphviz, html, onnx, plot, rules, sql, text
 from gputree.export.captions import Style
-from gputree.record import Record
+from gputree.model.record import Record
 from gputree.storage.atomic import replacing
 
 Names: TypeAlias = Iterable[Any] | None

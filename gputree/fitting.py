@@ -5,10 +5,10 @@ import numpy as np
 from gputree.arrays import AnyArray, Array
 from gputree.backends import is_device_array, to_host
 from gputree.backends.numpy import predict as numpy_predict
+from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 from gputree.shards.budget import plan_budget, refuse_below
 from gputree.shards.local import grow_whole
-from gputree.tree import Tree
 
 # What walking a row down the tree takes on the host, and the fewest rows worth a call.
 _WALKED_ROW_BYTES = 128

@@ -85,7 +85,7 @@ def test_installed_copy_fits_finds_its_kernels_and_loads_no_extra(site):
 # A part may import those of its own layer and below. Parts that are not named build or export trees.
 BUILDING = 1
 LAYERS = {
-    **dict.fromkeys(("arrays", "columns", "criteria", "extras", "problem", "record", "tree"), 0),
+    **dict.fromkeys(("arrays", "columns", "criteria", "extras", "model", "problem"), 0),
     **dict.fromkeys(("estimators", "explaining"), 2),
     "__init__": 3,
     "dask": 4,

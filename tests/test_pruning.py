@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import sklearn.tree
 
-from gputree.pruning import prune, pruning_path
-from gputree.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, Tree
+from gputree.model.pruning import prune, pruning_path
+from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, Tree
 from tests.trees import assert_same_tree
 
 

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from gputree.tree import Tree
+from gputree.model.tree import Tree
 
 
 def assert_same_tree(a: Tree, b: Tree) -> None:

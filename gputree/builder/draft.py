@@ -5,8 +5,8 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.interface import Parted, Splits
 from gputree.backends.keys import EMPTY_LOW, values_of
+from gputree.model.tree import LEAF, MAX_CATEGORIES, UNDEFINED, Tree
 from gputree.problem import Settings
-from gputree.tree import LEAF, MAX_CATEGORIES, UNDEFINED, Tree
 
 
 class Draft:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.tree import LEAF, NODE_ARRAYS, Tree
+from gputree.model.tree import LEAF, NODE_ARRAYS, Tree
 
 
 def graft(top: Tree, stubs: Sequence[Array], forests: Sequence[Tree]) -> Tree:

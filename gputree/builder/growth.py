@@ -12,8 +12,8 @@ from gputree.builder.best_first import BestFirst
 from gputree.builder.draft import Draft
 from gputree.builder.splitters import find_splits
 from gputree.builder.summary import Summary, gains, summarise
+from gputree.model.tree import Tree
 from gputree.problem import Settings
-from gputree.tree import Tree
 
 # scikit-learn's allowance when a gain is held against min_impurity_decrease.
 _EPSILON = np.finfo(np.float64).eps

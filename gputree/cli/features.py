@@ -16,8 +16,8 @@ from gputree.cli.flags import panel
 from gputree.cli.guessing import FEWEST_IDENTIFIERS, guess_kind, is_identifier, look_alikes
 from gputree.cli.messages import flag, listed, quoted, warn
 from gputree.cli.sheet import Sheet
-from gputree.columns.column import Kind
 from gputree.export.wording import counted
+from gputree.model.column import Kind
 
 # The names that pandas gives to an index that it writes.
 UNNAMED = ("Unnamed: ", "__index_level_")

@@ -11,7 +11,7 @@ from gputree.cli import cells
 from gputree.cli.cells import Cells
 from gputree.cli.converting import AMOUNT, ANY_DATE, NUMBER_STYLES, WITH_UNIT
 from gputree.cli.dialect import Dialect
-from gputree.columns.column import Kind
+from gputree.model.column import Kind
 
 PROBE_ROWS = 200
 # Up to this share of a column, cells of another kind are strays and not categories.

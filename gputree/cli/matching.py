@@ -15,8 +15,8 @@ from gputree.cli.dialect import Dialect
 from gputree.cli.features import kind_of
 from gputree.cli.messages import quoted, warn
 from gputree.cli.sheet import Sheet
-from gputree.columns.column import Column
 from gputree.export.wording import counted
+from gputree.model.column import Column
 
 EMPTY_TYPES = {
     "number": pa.float64(),

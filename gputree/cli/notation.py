@@ -5,7 +5,7 @@ from typing import Any
 
 from gputree.cli.dialect import Dialect
 from gputree.cli.messages import flag
-from gputree.record import Notation
+from gputree.model.record import Notation
 
 
 def remember(model: Any, dialect: Dialect) -> None:

@@ -20,7 +20,7 @@ from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_sheet
 from gputree.cli.writing import check_output, check_table_name, write_table
 from gputree.export.wording import counted, printable
-from gputree.record import Notation
+from gputree.model.record import Notation
 
 
 def predict(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from gputree.arrays import Array
 from gputree.cli.dialect import DEFAULT_MISSING, Dialect, is_parquet, numbered_rows
 from gputree.cli.messages import CommandError, quoted
-from gputree.record import Notation
+from gputree.model.record import Notation
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from gputree.cli.guessing import are_identifiers, is_identifier
 from gputree.cli.reading import SCAN_OPTIONS, open_parquet, reading
 from gputree.cli.sheet import Sheet
 from gputree.cli.target import MOST_LIKELY_CLASSES, Target, read_as_chosen_target
-from gputree.columns.column import Kind
+from gputree.model.column import Kind
 
 SAMPLED_ROWS = 100_000
 # Not 0, whose numbers may be the very ones in a generated column.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.columns.column import Column
 from gputree.columns.field import ColumnError, Field, describe, fits_float32
 from gputree.columns.table import Table
+from gputree.model.column import Column
 
 _HOLDS = {
     "number": "numbers",

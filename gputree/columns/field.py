@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.columns.column import Kind
+from gputree.model.column import Kind
 
 # float64 holds every integer up to this size.
 EXACT_INTEGERS = 2**53

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.columns.column import Column, Kind
 from gputree.columns.field import ColumnError, Field, describe, exceeds_exact_integers
 from gputree.columns.table import Table
-from gputree.tree import MAX_CATEGORIES
+from gputree.model.column import Column, Kind
+from gputree.model.tree import MAX_CATEGORIES
 
 # Why a column is categorical: the user or its dtype says so, or it merely holds text.
 _DECLARED, _TEXT = 1, 2

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputree.arrays import AnyArray
-from gputree.columns.column import Column
 from gputree.columns.field import describe
 from gputree.columns.table import Table
-from gputree.tree import Tree
+from gputree.model.column import Column
+from gputree.model.tree import Tree
 
 # Among fewer values than this, a majority of new categories is no surprise.
 FEWEST_VALUES = 10

@@ -12,7 +12,6 @@ from sklearn.base import is_classifier
 
 from gputree.arrays import Array
 from gputree.backends import to_host
-from gputree.columns.column import Column
 from gputree.columns.encode import encode
 from gputree.columns.survey import Survey, categorical_mask, make_columns, merge_surveys, survey_table
 from gputree.dask.partitions import Partition
@@ -20,6 +19,7 @@ from gputree.dask.pool import DaskPool
 from gputree.estimators import inputs, parameters
 from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
 from gputree.estimators.targets import encode_labels, read_targets, regression_targets, warn_of_many_classes
+from gputree.model.column import Column
 from gputree.problem import Data, Settings
 
 

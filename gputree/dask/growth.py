@@ -12,12 +12,12 @@ from gputree.backends.numpy.backend import TUNING
 from gputree.builder.grafting import in_level_order
 from gputree.dask.pool import DaskPool
 from gputree.estimators.parameters import MAX_DEFAULT_THREADS, count_threads
+from gputree.model.tree import Tree
 from gputree.problem import MAX_ROWS, Data, Resources, Settings
 from gputree.shards import loads
 from gputree.shards.budget import Budget, plan_budget
 from gputree.shards.growth import Division, Job, grow_shards
 from gputree.shards.local import BATCH_BYTES, finish_batch
-from gputree.tree import Tree
 
 # More subtrees divide more evenly, and cost more levels of merged histograms.
 _SUBTREES_PER_WORKER = 3

@@ -13,10 +13,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, metadata_routing
 
-from gputree import pruning
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
-from gputree.columns.column import Column
 from gputree.columns.encode import encode
 from gputree.columns.table import Table
 from gputree.columns.unseen import warn_of_unseen
@@ -30,10 +28,12 @@ from gputree.export.html import notebook_html
 from gputree.export.rules import Explanation, explain
 from gputree.export.sklearn import to_sklearn
 from gputree.fitting import find_leaves, grow_tree
+from gputree.model import pruning
+from gputree.model.column import Column
+from gputree.model.record import Record
+from gputree.model.tree import Tree
 from gputree.problem import Data
-from gputree.record import Record
 from gputree.storage import write_record
-from gputree.tree import Tree
 
 
 # The dataclass writes the constructor that scikit-learn asks for: keywords, each stored as it is.

@@ -8,7 +8,6 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from gputree import pruning
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
 from gputree.columns.table import Table
@@ -18,7 +17,8 @@ from gputree.estimators.classifier import Classifying, DecisionTreeClassifier
 from gputree.estimators.fitted import PLAIN_ATTRIBUTES
 from gputree.estimators.regressor import DecisionTreeRegressor, Regressing
 from gputree.estimators.targets import read_targets
-from gputree.tree import Tree
+from gputree.model import pruning
+from gputree.model.tree import Tree
 
 # A metric that is no sum over rows needs a pruned tree and a prediction for each alpha.
 MAX_ALPHAS_SCORED_SINGLY = 100

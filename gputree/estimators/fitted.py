@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.columns.column import Column
-from gputree.record import Notation
-from gputree.tree import Tree
+from gputree.model.column import Column
+from gputree.model.record import Notation
+from gputree.model.tree import Tree
 
 PLAIN_ATTRIBUTES = ("backend_", "max_features_")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.arrays import Array
 from gputree.estimators.paths import climb
-from gputree.tree import LEAF, Tree
+from gputree.model.tree import LEAF, Tree
 
 CLASSIFICATION_METRICS = ("accuracy", "balanced_accuracy")
 REGRESSION_METRICS = ("r2", "neg_mean_squared_error", "neg_mean_absolute_error")

@@ -10,9 +10,9 @@ from sklearn.utils.validation import validate_data
 
 from gputree.arrays import AnyArray
 from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
-from gputree.columns.column import Column
 from gputree.columns.survey import categorical_mask, make_columns, survey_table
 from gputree.columns.table import Table, as_array, matrix_table, read_table
+from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
 
 

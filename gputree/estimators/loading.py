@@ -9,7 +9,7 @@ from gputree.estimators.cross_validated import DecisionTreeClassifierCV, Decisio
 from gputree.estimators.fitted import Fitted
 from gputree.estimators.parameters import check_parameters
 from gputree.estimators.regressor import DecisionTreeRegressor
-from gputree.record import Record
+from gputree.model.record import Record
 from gputree.storage import read_record
 
 _ESTIMATORS = (

@@ -13,8 +13,8 @@ from sklearn.utils._param_validation import Interval, InvalidParameterError, Rea
 
 from gputree.arrays import Array
 from gputree.backends import choose_backend, gpu_status
-from gputree.columns.column import Column
 from gputree.columns.field import describe
+from gputree.model.column import Column
 from gputree.problem import MAX_ROWS, Resources, Settings
 
 # More threads than this contend for memory and the interpreter lock.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gputree.arrays import Array
-from gputree.tree import LEAF, Tree
+from gputree.model.tree import LEAF, Tree
 
 # Pairs of a grid point and a node that partial dependence holds at once.
 _MAX_PAIRS = 2**22

@@ -8,8 +8,8 @@ from gputree.arrays import Array
 from gputree.columns.table import read_table
 from gputree.estimators.paths import path_matrix
 from gputree.fitting import find_leaves
+from gputree.model.tree import Tree
 from gputree.problem import Resources
-from gputree.tree import Tree
 
 
 class PublicTree(Tree):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import is_device_array, to_host
-from gputree.columns.column import Column
+from gputree.model.column import Column
 
 
 def as_one_row_table(row: Any, columns: Sequence[Column]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from gputree.export.conditions import Branch, Phrases, children
 from gputree.export.outcomes import label_text, leaf_counts, outcome_text, predictions, shares
 from gputree.export.wording import counted, percent, shorten, statistic
-from gputree.record import Record
+from gputree.model.record import Record
 
 PALETTE = (
     *("#3b7dd8", "#ee8f2d", "#1f9e89", "#c9609f", "#7d5fc4"),

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.export.wording import category, column_names, exact_number, printable, quantity, shorten
-from gputree.record import Record
-from gputree.tree import LEAF
+from gputree.model.record import Record
+from gputree.model.tree import LEAF
 
 LISTED_RARE_VALUES = 10
 MISSING_OR_NEW = "<missing or new>"

@@ -2,8 +2,8 @@
 
 from gputree.export.captions import INK, LINE, MUTED, Captions, Style
 from gputree.export.conditions import walk
-from gputree.record import Record
-from gputree.tree import LEAF
+from gputree.model.record import Record
+from gputree.model.tree import LEAF
 
 # Graphviz refuses a quoted string of over 16,384 bytes.
 LINE_LENGTH = 1000

@@ -14,8 +14,8 @@ from gputree.export.captions import class_colour, mean_positions
 from gputree.export.conditions import Phrases, walk
 from gputree.export.outcomes import label_text, leaf_counts, outcome_text, shares
 from gputree.export.wording import counted, printable, statistic
-from gputree.record import Record
-from gputree.tree import LEAF
+from gputree.model.record import Record
+from gputree.model.tree import LEAF
 
 # A notebook keeps every output in its file.
 NOTEBOOK_NODES = 2_000

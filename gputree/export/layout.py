@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gputree.export.conditions import ROOT, Branch, children
-from gputree.record import Record
+from gputree.model.record import Record
 
 
 class Layout(NamedTuple):

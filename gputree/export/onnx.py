@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.columns.column import Column
 from gputree.export.outcomes import predictions, shares
 from gputree.export.wording import column_names
 from gputree.extras import import_extra
-from gputree.record import Record
-from gputree.tree import LEAF, MAX_CATEGORIES, Tree
+from gputree.model.column import Column
+from gputree.model.record import Record
+from gputree.model.tree import LEAF, MAX_CATEGORIES, Tree
 
 OPSET, ML_OPSET, IR_VERSION = 18, 4, 9
 # Protocol Buffers cannot write a message of 2 GiB.

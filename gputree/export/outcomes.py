@@ -7,8 +7,8 @@ import numpy as np
 
 from gputree.arrays import Array
 from gputree.export.wording import percent, printable, statistic
-from gputree.record import Record
-from gputree.tree import LEAF, Tree
+from gputree.model.record import Record
+from gputree.model.tree import LEAF, Tree
 
 
 def shares(record: Record, output: int) -> Array:

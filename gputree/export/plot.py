@@ -10,8 +10,8 @@ from gputree.export.conditions import Branch
 from gputree.export.layout import Layout, fit_layout
 from gputree.export.wording import column_names, counted, printable, shorten
 from gputree.extras import import_extra
-from gputree.record import Record
-from gputree.tree import LEAF
+from gputree.model.record import Record
+from gputree.model.tree import LEAF
 
 FONT_SIZE = 9.0
 POINTS_PER_INCH = 72

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gputree.arrays import Array
-from gputree.columns.column import Column
 from gputree.export.conditions import ROOT, Phrases, children, split_conditions, walk
 from gputree.export.outcomes import outcome_text, plain_values, predictions, shares
 from gputree.export.wording import category, counted, quantity
-from gputree.record import Record
-from gputree.tree import LEAF
+from gputree.model.column import Column
+from gputree.model.record import Record
+from gputree.model.tree import LEAF
 
 
 def export_rules(record: Record, *, show_missing: bool = True) -> list[dict[str, Any]]:

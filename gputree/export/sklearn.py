@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from gputree.arrays import Array
 from gputree.export.wording import column_names, counted, exact_number
-from gputree.record import Record
-from gputree.tree import LEAF, Tree
+from gputree.model.record import Record
+from gputree.model.tree import LEAF, Tree
 
 # scikit-learn's names for our arrays in its node records.
 NODE_FIELDS = {

@@ -17,8 +17,8 @@ from gputree.arrays import Array
 from gputree.export.conditions import Condition, split_conditions
 from gputree.export.outcomes import plain_values, predictions, shares
 from gputree.export.wording import EPOCH, column_names
-from gputree.record import Record
-from gputree.tree import LEAF, Tree
+from gputree.model.record import Record
+from gputree.model.tree import LEAF, Tree
 
 DIALECTS = ("sqlite", "duckdb")
 # A CASE takes up to 6 of the 100 places on SQLite's parser stack; this leaves room for the query around it.

@@ -3,7 +3,7 @@
 from gputree.export.conditions import Phrases, walk
 from gputree.export.outcomes import leaf_counts, outcome_text, shares
 from gputree.export.wording import counted, statistic
-from gputree.record import Record
+from gputree.model.record import Record
 
 
 def export_text(

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from gputree.columns.column import Column
-from gputree.record import Record
+from gputree.model.column import Column
+from gputree.model.record import Record
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SECOND = 10**9

@@ -16,13 +16,13 @@ from gputree.backends.tuning import Tuning, stretches
 from gputree.builder.grafting import graft
 from gputree.builder.growth import Level, grow
 from gputree.builder.progress import batch_bar, level_bar
+from gputree.model.tree import Tree
 from gputree.problem import Data, Settings
 from gputree.shards import loads
 from gputree.shards.budget import Budget
 from gputree.shards.merged import MergedRows
 from gputree.shards.pool import Handle, Pool
 from gputree.shards.shard import Shard
-from gputree.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from gputree.backends.numpy import backend as numpy_backend
 from gputree.builder.grafting import in_level_order
 from gputree.builder.growth import Level, grow
 from gputree.builder.progress import level_bar
+from gputree.model.tree import Tree
 from gputree.problem import Data, Settings
 from gputree.shards import loads
 from gputree.shards.budget import Budget, shrinking
 from gputree.shards.growth import Division, Job, grow_shards
 from gputree.shards.pool import LocalPool
-from gputree.tree import Tree
 
 # A batch is copied together on the host, which may have less memory than the device.
 BATCH_BYTES = 8 << 30

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gputree.columns.column import Column
-from gputree.record import Notation, Record
+from gputree.model.column import Column
+from gputree.model.record import Notation, Record
+from gputree.model.tree import Tree
 from gputree.storage.archive import Archive, write_archive
 from gputree.storage.atomic import replacing
 from gputree.storage.checks import TREE_DTYPES, check_record, require
 from gputree.storage.values import decode, encode
-from gputree.tree import Tree
 
 FORMAT = "gputree"
 VERSION = 1

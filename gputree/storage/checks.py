@@ -4,9 +4,9 @@ from typing import get_args
 
 import numpy as np
 
-from gputree.columns.column import Column, Kind
-from gputree.record import Notation, Record
-from gputree.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
+from gputree.model.column import Column, Kind
+from gputree.model.record import Notation, Record
+from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
 
 TREE_DTYPES = {
     "n_classes": "<i8",

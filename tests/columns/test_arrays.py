@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gputree.columns import table
-from gputree.columns.column import Column
+from gputree.model.column import Column
 from tests.columns.encoding import encoded, learn
 
 pytestmark = pytest.mark.filterwarnings("error")

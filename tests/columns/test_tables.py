@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.columns.column import Column
+from gputree.model.column import Column
 from tests.columns.encoding import each_library, encoded, learn
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.columns.column import Column
 from gputree.estimators import parameters
+from gputree.model.column import Column
 from gputree.problem import Resources
 from tests.estimators.samples import noisy_classes, noisy_regression
 

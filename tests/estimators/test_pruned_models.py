@@ -15,7 +15,7 @@ from gputree import (
     load,
 )
 from gputree.estimators import base, cross_validated
-from gputree.tree import Tree
+from gputree.model.tree import Tree
 from tests.estimators.samples import customers, noisy_classes, noisy_regression
 from tests.trees import assert_same_tree
 

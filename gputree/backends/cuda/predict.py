@@ -12,7 +12,7 @@ from gputree.backends.cuda.grid import launch_threads
 from gputree.backends.cuda.transfer import host_structs, matrix, to_device, upload
 from gputree.backends.keys import keys_of
 from gputree.backends.tuning import stretches
-from gputree.tree import Tree
+from gputree.model.tree import Tree
 
 # Chunks that fail even at this size are left to the host.
 _FEWEST_ROWS = 64

@@ -6,7 +6,7 @@ from gputree.arrays import Array
 from gputree.backends.numpy.matrix import Matrix
 from gputree.backends.numpy.workers import start_workers
 from gputree.backends.tuning import stretches
-from gputree.tree import LEAF, Tree
+from gputree.model.tree import LEAF, Tree
 
 # The rows of a block stay in the cache from one level to the next.
 _BLOCK_BYTES = 2 << 20

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gputree.arrays import Array
-from gputree.columns.column import Column
-from gputree.tree import Tree
+from gputree.model.column import Column
+from gputree.model.tree import Tree
 
 
 @dataclass(frozen=True)

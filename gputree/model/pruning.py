@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.tree import LEAF, Tree
+from gputree.model.tree import LEAF, Tree
 
 
 class _Links(NamedTuple):

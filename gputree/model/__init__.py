@@ -1,0 +1,1 @@
+"""A fitted model as plain NumPy data: the tree, its columns and pruning."""
