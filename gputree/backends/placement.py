@@ -42,8 +42,12 @@ def array_module(x: Any) -> ModuleType:
 
 
 def device_of(x: Any) -> AbstractContextManager[Any]:
-    """A block in which the current GPU is the one that holds x, if any does."""
-    return as_device_array(x).device if is_device_array(x) else nullcontext()
+    """A block that works on the GPU that holds x, if any does, with our choice of allocator."""
+    if not is_device_array(x):
+        return nullcontext()
+    from gputree.backends.cuda.memory import Workspace
+
+    return Workspace(as_device_array(x)).active()
 
 
 def within_reach(x: Any) -> AnyArray:

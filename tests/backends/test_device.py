@@ -1,11 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from gputree.backends import array_module, as_device_array, is_device_array, to_host
-from gputree.backends.cuda.device import limits, working_memory
-from gputree.backends.cuda.transfer import to_device
+from gputree.backends.cuda.device import limits
+from gputree.backends.cuda.transfer import to_device, upload
 
 MIB = 1 << 20
 
@@ -77,66 +79,30 @@ def test_limits_are_those_of_a_supported_gpu(cuda):
     assert 0 < found.free_bytes <= found.total_bytes
 
 
-def work(cuda, size, failure=None):
-    scratch = cuda.empty(size, np.uint8)
-    if failure == "chained":
-        try:
-            work(cuda, size, ValueError)
-        except ValueError as error:
-            raise RuntimeError from error
-    if failure:
-        raise failure
-    return scratch.size
+@pytest.mark.parametrize("rows", [10, 300_000], ids=["staged", "in chunks"])
+@pytest.mark.parametrize("arrange", [lambda a: a, np.asfortranarray, lambda a: a[::-1, 1:]])
+def test_a_host_array_may_be_changed_as_soon_as_it_is_sent(cuda, rows, arrange):
+    values = arrange(np.arange(4.0 * rows).reshape(rows, 4))
+    expected = values.copy()
+    sent = to_device(values, 200_000), upload(column=values[:, 0], rest=values)["column"]
+    values.fill(0)
+    np.testing.assert_array_equal(to_host(sent[0]), expected, strict=True)
+    np.testing.assert_array_equal(to_host(sent[1]), expected[:, 0], strict=True)
 
 
-@pytest.fixture
-def pool(cuda):
-    pool = cuda.get_default_memory_pool()
-    pool.free_all_blocks()
-    return pool
+def test_the_host_does_not_wait_for_small_uploads(emulated_gpu):
+    to_device(np.ones((1000, 8))[:, ::2], 100)
+    upload(first=np.ones(1000), second=np.arange(3))
+    assert emulated_gpu.counters.round_trips == 0
 
 
-def test_memory_is_returned_after_large_work_and_pooled_after_small(cuda, pool):
-    before = pool.total_bytes()
-    with working_memory():
-        work(cuda, 65 * MIB)
-    assert pool.total_bytes() <= before
-    with working_memory(cuda.zeros(1)):
-        work(cuda, MIB)
-    assert pool.free_bytes() >= MIB
-
-
-@pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt, "chained"])
-def test_memory_is_returned_while_the_traceback_is_kept(cuda, pool, failure):
-    before = pool.total_bytes()
-    with pytest.raises((ValueError, KeyboardInterrupt, RuntimeError)) as kept, working_memory():
-        work(cuda, 65 * MIB, failure)
-    assert kept.traceback[-1].name == "work"
-    assert pool.total_bytes() <= before
-
-
-def test_asking_for_more_than_any_gpu_has(cuda):
-    with pytest.raises(MemoryError, match="Out of GPU memory: 4096 GiB more was needed"), working_memory():
-        work(cuda, 1 << 42)
-
-
-def test_out_of_memory_gives_the_sizes(emulated_gpu, cuda, pool):
-    def fit():
-        rows = cuda.empty(3 * MIB, np.uint8)
-        return rows, cuda.empty(6 * MIB, np.uint8)
-
-    before = pool.used_bytes()
-    emulated_gpu.memory_bytes = before + 8 * MIB
-    with (
-        pytest.raises(
-            MemoryError, match=r"6 MiB more was needed with 3.* MiB already in use, and 5 MiB is free"
-        ),
-        working_memory(),
-    ):
-        fit()
-    assert pool.used_bytes() <= before
-
-
-def test_under_a_pool_limit_only_the_rest_of_it_counts_as_free(cuda):
-    with pytest.raises(MemoryError, match="3 MiB already in use, and 1 MiB is free"), working_memory():
-        raise cuda.cuda.memory.OutOfMemoryError(6 * MIB, 3 * MIB, 4 * MIB)
+def test_a_large_upload_holds_no_second_copy_on_the_host(emulated_gpu, fast_emulation):
+    values = np.ones((4 * MIB, 2), np.float32)[:, 0]
+    tracemalloc.start()
+    try:
+        sent = to_device(values, MIB // 4)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # Emulated device memory is the host's too.
+    assert peak - sent.nbytes < 3 * MIB

@@ -77,4 +77,7 @@ def emulated(*, checked=None, memory_bytes=None):
             raise RuntimeError(f"The emulator needs g++ and binutils. {status.description}")
         standin.get_default_memory_pool().free_all_blocks()
         with mock.patch.multiple(gpu, **settings):
-            yield gpu.reset_counters()
+            try:
+                yield gpu.reset_counters()
+            finally:
+                gpu.check_end()

@@ -1,7 +1,9 @@
 """The emulated GPU: its limits, its memory, and counts of what it was asked to do."""
 
+import ctypes
 import threading
 import weakref
+import zlib
 from collections import Counter
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -47,29 +49,42 @@ class Gpu:
         self.memory_bytes = PROPERTIES["totalGlobalMem"]
         self.counters = Counters()
         self.used_bytes = 0
-        self.pooled_bytes = 0  # freed, but kept by the pool
-        self.pool_ceiling = ContextVar("pool_ceiling", default=float("inf"))  # of used_bytes
+        self.pools = weakref.WeakSet()
         # There are two devices, which share the memory and the counters but have no peer access.
         self.device = ContextVar("device", default=0)
         # Re-entrant, because the garbage collector may free an array at any point.
         self.lock = threading.RLock()
         self._allocations = weakref.WeakSet()
+        self._copies = []  # from the host, begun since the host last waited
+        self._late_faults = []  # noticed in a finalizer, which cannot raise
+
+    @property
+    def free_bytes(self):
+        """What the driver has left."""
+        with self.lock:
+            return self.memory_bytes - self.used_bytes - sum(pool.idle for pool in self.pools)
 
     def reset_counters(self):
         self.counters = Counters(peak_bytes=self.used_bytes)
         return self.counters
 
-    def allocate(self, nbytes):
+    def allocate(self, nbytes, pool=None):
+        """From a pool's idle blocks as far as they go, and then from the driver."""
         size = -(-nbytes // ALLOCATION_UNIT) * ALLOCATION_UNIT
         with self.lock:
-            if self.used_bytes + size > min(self.memory_bytes, self.pool_ceiling.get()):
-                self.pooled_bytes = 0
-                raise OutOfMemoryError(size, self.used_bytes)
-            allocation = Allocation(nbytes, self.checked, self.device.get())
+            if pool is not None:
+                pool.idle = max(pool.idle - size, 0)
+            if size > self.free_bytes or (pool is not None and 0 < pool.limit < pool.used + size):
+                if pool is None:
+                    raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
+                pool.idle = 0
+                raise OutOfMemoryError(size, pool.used, pool.limit)
+            allocation = Allocation(nbytes, self.checked, self.device.get(), pool and weakref.ref(pool))
             self._allocations.add(allocation)
-            weakref.finalize(allocation, self._release, size)
+            weakref.finalize(allocation, self._free, size, allocation.pool).atexit = False
             self.used_bytes += size
-            self.pooled_bytes = max(self.pooled_bytes - size, 0)
+            if pool is not None:
+                pool.used += size
             self.counters.peak_bytes = max(self.counters.peak_bytes, self.used_bytes)
         return allocation
 
@@ -77,21 +92,83 @@ class Gpu:
         with self.lock:
             return next((a for a in self._allocations if a.start <= address <= a.start + a.bytes.size), None)
 
-    def _release(self, size):
+    def begin_copy(self, source):
+        with self.lock:
+            self._copies.append(_Copy(source))
+
+    def wait(self):
+        """The host waits for the device. Only now are the copies from the host known to be over."""
+        self.counters.round_trips += 1
+        self._finish_copies()
+
+    def check_end(self):
+        """Raise any fault that has had no chance to be raised."""
+        faults, self._late_faults = self._late_faults, []
+        self._finish_copies()
+        if faults:
+            raise KernelFault(faults[0])
+
+    def _finish_copies(self):
+        with self.lock:
+            copies, self._copies = self._copies, []
+        for copy in copies:
+            copy.finish()
+
+    def _free(self, size, pool_reference):
         with self.lock:
             self.used_bytes -= size
-            self.pooled_bytes += size
+            if pool := pool_reference and pool_reference():
+                pool.used -= size
+                pool.idle += size
+
+
+class Pool:
+    """One device's part of a memory pool. As on CuPy 14.0, its arrays do not keep it alive."""
+
+    def __init__(self):
+        self.used = self.idle = self.limit = 0
+        with gpu.lock:
+            gpu.pools.add(self)
+
+    def __del__(self):
+        # From CuPy 14.1 those arrays stay valid, but the blocks that they were split from leak.
+        if self.used:
+            gpu._late_faults.append(f"a memory pool was dropped with {self.used} bytes of its arrays alive")
+
+
+class _Copy:
+    """A copy from the host, which the driver may make at any time until the host next waits."""
+
+    def __init__(self, source):
+        owner = source
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        self._owner = weakref.ref(owner)
+        self._bytes = (ctypes.c_char * source.nbytes).from_address(address_of(source))
+        self._checksum = zlib.crc32(self._bytes)
+
+    def finish(self):
+        owner = self._owner()
+        if owner is None:
+            raise KernelFault("a host array was dropped before its copy to the device was over")
+        if zlib.crc32(self._bytes) != self._checksum:
+            raise KernelFault("a host array was changed before its copy to the device was over")
 
 
 class Allocation:
-    def __init__(self, nbytes, checked, device):
+    def __init__(self, nbytes, checked, device, pool):
         self.device = device
+        self.pool = pool  # a weak reference, or None
         # The slack on both sides keeps a small overrun from landing in a neighbour unnoticed.
         padded = np.full(nbytes + 3 * ALLOCATION_UNIT, POISON, np.uint8)
         offset = ALLOCATION_UNIT + -address_of(padded) % ALLOCATION_UNIT
         self.bytes = padded[offset : offset + nbytes]
         self.start = address_of(padded) + offset
         self.written = np.zeros(nbytes, np.uint8) if checked else None
+
+    def check_alive(self, name):
+        if self.pool is not None and self.pool() is None:
+            raise KernelFault(f"{name} is used after its memory pool was dropped")
 
 
 def address_of(array):

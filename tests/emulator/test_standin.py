@@ -63,6 +63,8 @@ def test_out_of_memory_error_carries_its_sizes_as_cupys_does():
         lambda device: device.set(np.ones(3, np.float32)),
         lambda device: cupy.searchsorted(np.ones(3), device),
         lambda device: cupy.asarray([device, device]),
+        lambda device: cupy.concatenate([device, np.ones(3)]),
+        lambda device: cupy.ascontiguousarray(np.ones(3)),
     ],
 )
 def test_device_and_host_arrays_never_mix(mix):
@@ -99,6 +101,11 @@ def test_empty_is_poisoned_and_may_not_be_computed_with(monkeypatch):
         lambda xp, a: a[xp.searchsorted(xp.unique(a), a[1]) % 2],
         lambda xp, a: a[a > 2],
         lambda xp, a: a[:0].copy(),
+        lambda xp, a: xp.concatenate([a, a[:1]]),
+        lambda xp, a: xp.concatenate([a.astype(np.int8), a], axis=1),
+        lambda xp, a: xp.flatnonzero(a > 2) + xp.arange(4),
+        lambda xp, a: xp.arange(2, 9, 3, dtype=np.int32),
+        lambda xp, a: xp.ascontiguousarray(a.T, np.float32).view(np.int32),
     ],
 )
 def test_results_are_numpys(cuda, compute):
@@ -109,7 +116,8 @@ def test_results_are_numpys(cuda, compute):
 def test_slices_are_views_and_pickles_are_copies(cuda):
     array = cuda.zeros((2, 3), np.int32)
     copy = pickle.loads(pickle.dumps(array))
-    array[0].set(np.array([1, 2, 3], np.int32))
+    row = np.array([1, 2, 3], np.int32)
+    array[0].set(row)
     array.T[1:, 1] = array[0, :2]
     array[1, 0].fill(9)
     assert array.get().tolist() == [[1, 2, 3], [9, 1, 2]]
@@ -123,21 +131,61 @@ def test_subnormal_float32_is_zero_to_all_but_a_copy(cuda):
     assert not (tiny > 0).item()
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda array: array + 1,
-        lambda array: array.astype(np.int64),
-        lambda array: array.fill(1),
-        lambda array: cupy.RawKernel('extern "C" __global__ void k(int* a) {}', "k")((1,), (1,), (array,)),
-    ],
-)
+USES = [
+    lambda array: array + 1,
+    lambda array: array.astype(np.int64),
+    lambda array: array.fill(1),
+    lambda array: cupy.RawKernel('extern "C" __global__ void k(int* a) {}', "k")((1,), (1,), (array,)),
+]
+
+
+@pytest.mark.parametrize("use", USES)
 def test_an_array_is_used_only_on_its_own_device(use):
     with cupy.cuda.Device(1):
         array = cupy.zeros(1, np.int32)
         use(array)
     with pytest.raises(KernelFault, match="on device 1"):
         use(array)
+
+
+@pytest.mark.parametrize("use", [*USES, lambda array: array.get()])
+def test_an_array_does_not_outlive_its_pool(use):
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        array = cupy.zeros(1, np.int32)
+    use(array)
+    del pool
+    with pytest.raises(KernelFault, match="after its memory pool was dropped"):
+        use(array)
+    with pytest.raises(KernelFault, match="dropped with 512 bytes of its arrays alive"):
+        gpu.check_end()
+
+
+def test_a_pool_cannot_use_the_idle_blocks_of_another(monkeypatch):
+    cupy.get_default_memory_pool().free_all_blocks()
+    monkeypatch.setattr(gpu, "memory_bytes", gpu.memory_bytes - gpu.free_bytes + 1024)
+    cupy.empty(1024, np.uint8)
+    with cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc), pytest.raises(OutOfMemoryError):
+        cupy.empty(1, np.uint8)
+    assert cupy.empty(1024, np.uint8).size == 1024
+
+
+@pytest.mark.parametrize(
+    ("send", "fault"),
+    [
+        (lambda device, host: device.set(host[:3].copy()), "dropped"),
+        (lambda device, host: device.set(host[::2]), "dropped"),
+        (lambda device, host: (device.set(host[:3]), host.fill(2)), "changed"),
+    ],
+)
+def test_a_host_array_must_last_until_its_copy_is_over(send, fault):
+    device, host = cupy.empty(3), np.ones(6)
+    device.set(host[3:])
+    cupy.cuda.get_current_stream().synchronize()
+    host.fill(0)
+    send(device, host)
+    with pytest.raises(KernelFault, match=f"{fault} before its copy"):
+        device.get()
 
 
 def test_get_makes_a_device_copy_where_the_order_differs():
@@ -160,7 +208,8 @@ def test_counters():
 
 
 def test_memory_cap(monkeypatch):
-    monkeypatch.setattr(gpu, "memory_bytes", gpu.used_bytes + 1024)
+    cupy.get_default_memory_pool().free_all_blocks()
+    monkeypatch.setattr(gpu, "memory_bytes", gpu.memory_bytes - gpu.free_bytes + 1024)
     view = cupy.empty(1000, np.uint8)[:1]
     with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
         cupy.empty(1, np.uint8)

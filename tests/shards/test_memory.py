@@ -70,10 +70,10 @@ def test_a_device_that_fills_up_halfway(small_gpu, monkeypatch, allocations):
     task = make_task(3, rows=12_000, max_depth=4)
     allocate, calls = small_gpu.allocate, count()
 
-    def crowded(nbytes):
+    def crowded(*request):
         if next(calls) == allocations:
             small_gpu.memory_bytes = small_gpu.base_bytes + task.X.nbytes
-        return allocate(nbytes)
+        return allocate(*request)
 
     monkeypatch.setattr(small_gpu, "allocate", crowded)
     assert_same_tree(grow(task, "cuda"), grow(task))

@@ -10,8 +10,9 @@ from gputree.arrays import AnyArray
 from gputree.backends.bins import choose_bins, sample_positions
 from gputree.backends.coding import Coding, Roots
 from gputree.backends.cuda.bin import list_rows, sorted_sample
-from gputree.backends.cuda.device import limits, working_memory, working_on
+from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.grid import Segments
+from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.rows import CudaRows
 from gputree.backends.cuda.search import CudaSearch
 from gputree.backends.cuda.transfer import to_device
@@ -55,7 +56,7 @@ def upload_data(data: Data, tuning: Tuning) -> Data:
 
 def free_bytes(X: AnyArray) -> int:
     """On the device that would work on X."""
-    with working_on(X):
+    with Workspace(X).active():
         return limits().free_bytes
 
 
@@ -63,14 +64,18 @@ def free_bytes(X: AnyArray) -> int:
 def open_backend(
     data: Data, settings: Settings, tuning: Tuning, limit: int | None, roots: Roots | None
 ) -> Iterator[tuple[Backend, int]]:
-    with working_memory(data.X, limit):
-        backend, n_rows = _start(data, settings, tuning, roots)
-        try:
-            yield backend, n_rows
-        finally:
-            # The caller may still hold the backend; its arrays must be free before the pool is emptied.
-            for part in backend:
-                vars(part).clear()
+    workspace = Workspace(data.X, limit)
+    try:
+        with workspace.active():
+            backend, n_rows = _start(data, settings, tuning, roots)
+            try:
+                yield backend, n_rows
+            finally:
+                # The caller may still hold the backend; its arrays must be free before the pool is emptied.
+                for part in backend:
+                    vars(part).clear()
+    finally:
+        workspace.release()
 
 
 def _start(data: Data, settings: Settings, tuning: Tuning, roots: Roots | None) -> tuple[Backend, int]:

@@ -1,8 +1,5 @@
-"""The GPU itself: whether it works, its limits, its memory and other libraries' arrays in it."""
+"""The GPU itself: whether it works, its limits, and other libraries' arrays in it."""
 
-import traceback
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,24 +8,13 @@ import cupy
 
 from gputree.arrays import AnyArray
 
-__all__ = [
-    "Limits",
-    "cupy",
-    "is_on_current_device",
-    "limits",
-    "prove_working",
-    "view_of",
-    "working_memory",
-    "working_on",
-]
+__all__ = ["Limits", "cupy", "is_on_current_device", "limits", "prove_working", "readable_size", "view_of"]
 
 _OLDEST_ARCHITECTURE = (7, 5)
 # Earlier ones pass None to a kernel as a pointer that is not null.
 _OLDEST_CUPY = 14
 _TRIAL_SOURCE = 'extern "C" __global__ void trial(int* total) { atomicAdd(total, (int)threadIdx.x); }'
 _TRIAL_THREADS = 32
-# Up to this much stays in CuPy's pool, so that a loop of small fits or predictions never calls cudaMalloc.
-_POOLED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -69,7 +55,7 @@ def prove_working() -> str:
             f"CuPy {cupy.__version__} is too old: upgrade it to {_OLDEST_CUPY} or later."
         )
     gpu = limits()
-    description = "{} (sm_{}{}, {})".format(gpu.name, *gpu.architecture, _readable(gpu.total_bytes))
+    description = "{} (sm_{}{}, {})".format(gpu.name, *gpu.architecture, readable_size(gpu.total_bytes))
     if gpu.architecture < _OLDEST_ARCHITECTURE:
         oldest = "sm_{}{}".format(*_OLDEST_ARCHITECTURE)
         raise NotImplementedError(f"{description} is too old: the kernels need {oldest} or later.")
@@ -93,66 +79,7 @@ def is_on_current_device(array: AnyArray) -> bool:
     return array.data.device_id == cupy.cuda.runtime.getDevice()
 
 
-@contextmanager
-def working_on(rows: Any = None) -> Iterator[None]:
-    """Work on the GPU where `rows` lie, else the current one. An error keeps no arrays alive."""
-    with _holding(rows):
-        try:
-            yield
-        except BaseException as error:
-            shortage = _shortage(error) if isinstance(error, cupy.cuda.memory.OutOfMemoryError) else None
-            _release_frames(error)
-            if shortage:
-                raise MemoryError(shortage) from None
-            raise
-
-
-@contextmanager
-def working_memory(rows: Any = None, limit: int | None = None) -> Iterator[None]:
-    """As `working_on`, and give the memory back to the driver however the work ends.
-
-    Arrays come from CuPy's default pool, which reuses blocks from level to level and obeys the user's limit.
-    Under a `limit` in bytes they come from a pool of their own, which refuses to hold more.
-    Only what is unreferenced on the way out can be returned, so hold the arrays in a function called inside.
-    """
-    with _holding(rows), ExitStack() as stack:
-        pool = cupy.get_default_memory_pool()
-        if limit is not None:
-            pool = cupy.cuda.MemoryPool()
-            pool.set_limit(size=limit)
-            stack.enter_context(cupy.cuda.using_allocator(pool.malloc))
-        try:
-            with working_on(rows):
-                yield
-        finally:
-            if limit is not None or pool.free_bytes() > _POOLED_BYTES:
-                pool.free_all_blocks()
-
-
-def _holding(rows: Any) -> Any:
-    return rows.device if isinstance(rows, cupy.ndarray) else cupy.cuda.Device()
-
-
-def _release_frames(error: BaseException | None) -> None:
-    """A notebook keeps the last traceback, whose frames would keep every array of the fit."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__context__
-
-
-def _shortage(error: Any) -> str:
-    # The pickled form is the only public way to the sizes.
-    wanted, held, pool_limit = error.__reduce__()[1]
-    free = limits().free_bytes
-    if pool_limit:
-        free = min(free, max(pool_limit - held, 0))
-    return (
-        f"Out of GPU memory: {_readable(wanted)} more was needed with {_readable(held)} already in use, "
-        f"and {_readable(free)} is free. Free some, or use backend='numpy'."
-    )
-
-
-def _readable(size: float) -> str:
+def readable_size(size: float) -> str:
     for unit in ("bytes", "KiB", "MiB"):
         if size < 1024:
             return f"{size:.4g} {unit}"

@@ -7,8 +7,8 @@ import numpy as np
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends.cuda.backend import device_tuning
-from gputree.backends.cuda.device import working_memory, working_on
 from gputree.backends.cuda.grid import launch_threads
+from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.transfer import host_structs, matrix, to_device, upload
 from gputree.backends.keys import keys_of
 from gputree.backends.tuning import stretches
@@ -20,7 +20,7 @@ _FEWEST_ROWS = 64
 
 def find_leaves(tree: Tree, X: AnyArray) -> AnyArray:
     """For rows on the device. Only the tree and the result are allocated, so the pool is not emptied."""
-    with working_on(X):
+    with Workspace(X).active():
         return _walk(_upload_tree(tree), X)
 
 
@@ -30,8 +30,12 @@ def stream_leaves(tree: Tree, X: Array, limit: int | None) -> Array | None:
     if limit is not None:
         chunk_rows = min(chunk_rows, limit // (2 * (X.shape[1] * X.itemsize + 8)))
     while chunk_rows:
-        with suppress(MemoryError), working_memory(limit=limit):
-            return _stream(tree, X, chunk_rows)
+        workspace = Workspace(limit=limit)
+        try:
+            with suppress(MemoryError), workspace.active():
+                return _stream(tree, X, chunk_rows)
+        finally:
+            workspace.release()
         chunk_rows = min(chunk_rows, len(X)) // 4 if chunk_rows > _FEWEST_ROWS else 0
     return None
 

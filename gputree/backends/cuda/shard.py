@@ -10,9 +10,9 @@ from gputree.backends import to_host
 from gputree.backends.bins import N_CODES, Extents
 from gputree.backends.coding import Coding
 from gputree.backends.cuda.backend import upload_data
-from gputree.backends.cuda.device import working_memory
 from gputree.backends.cuda.grid import Segments
 from gputree.backends.cuda.histogram import line_bytes, sum_rows, zeroed_lines
+from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.refine import collect, empty_second_histograms, plan_routes
 from gputree.backends.cuda.rows import CudaRows
 from gputree.backends.cuda.transfer import host_structs, to_device
@@ -34,23 +34,32 @@ class CudaShardRows(CudaRows):
     def __init__(
         self, data: Data, settings: Settings, coding: Coding, limit: int | None, tuning: Tuning
     ) -> None:
-        with working_memory(limit=limit):
+        self._workspace = Workspace(limit=limit)
+        with self._workspace.active():
             super().__init__(upload_data(data, tuning), settings, *coding, _NO_NODES)
+        self._workspace.release()
         held = [data.X, data.targets, data.weights, self.codes["data"], *self.device_extents]
         held_bytes = sum(array.nbytes for array in held if array is not None)
         self._limit = None if limit is None else max(limit - held_bytes - _TABLE_BYTES, 1)
         self._tuning = tuning
         self._panels = plan_panels(coding.bins, settings.n_categories)
 
+    def __del__(self) -> None:
+        workspace = self._workspace
+        vars(self).clear()
+        workspace.release()
+
     @contextmanager
     def at(self, segments: host.Segments) -> Iterator[None]:
         """Steps are taken inside this block, on the given level."""
-        with working_memory(self.X["data"], self._limit):
-            self.segments = Segments(to_device(segments.order, self._tuning.block_cells), *segments[1:])
-            try:
+        workspace = Workspace(self.X["data"], self._limit)
+        try:
+            with workspace.active():
+                self.segments = Segments(to_device(segments.order, self._tuning.block_cells), *segments[1:])
                 yield
-            finally:
-                self.segments = _NO_NODES
+        finally:
+            self.segments = _NO_NODES
+            workspace.release()
 
     @property
     def host_segments(self) -> host.Segments:

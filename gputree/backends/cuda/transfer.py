@@ -14,10 +14,16 @@ from gputree.backends.cuda.launch import struct_dtype
 # In the order of Matrix::key in kernels/keys.cuh.
 TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
 _ALIGNMENT = 16
+# Up to this size an array goes through CuPy's pinned buffers, which it keeps until the copy is over.
+_STAGED_BYTES = 4 << 20
 
 
 def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
-    """To the current device. Host arrays go in chunks, so that no second copy is made on the host."""
+    """To the current device. On return the host array may be changed or dropped.
+
+    A small array is staged, and the host does not wait. A large one goes in chunks, so that the host never
+    holds a second copy of it.
+    """
     if isinstance(array, cupy.ndarray):
         if is_on_current_device(array):
             return array
@@ -25,10 +31,15 @@ def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
         array = to_host(array)
     if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
         return to_device(array.T, chunk_cells).T
+    if array.nbytes <= _STAGED_BYTES:
+        return cupy.asarray(array, order="C")
     copy = cupy.empty(array.shape, array.dtype)
-    step = max(1, chunk_cells // max(1, array[:1].size))
+    step = max(1, chunk_cells // array[:1].size)
     for first in range(0, len(array), step):
-        copy[first : first + step].set(np.ascontiguousarray(array[first : first + step]))
+        chunk = np.ascontiguousarray(array[first : first + step])
+        copy[first : first + step].set(chunk)
+        # `set` is asynchronous and keeps no reference to the chunk.
+        cupy.cuda.get_current_stream().synchronize()
     return copy
 
 
@@ -49,8 +60,7 @@ def upload(**arrays: Array | None) -> dict[str, AnyArray]:
         packed = np.empty(size, np.uint8)
         for array, place in places.values():
             packed[place] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        buffer = cupy.empty(size, np.uint8)
-        buffer.set(packed)
+        buffer = to_device(packed, size)
         for name, (array, place) in places.items():
             uploaded[name] = buffer[place] if array.dtype.names else buffer[place].view(array.dtype)
     return uploaded

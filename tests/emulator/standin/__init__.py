@@ -3,9 +3,13 @@
 from tests.emulator.standin import cuda
 from tests.emulator.standin.arrays import ndarray
 from tests.emulator.standin.functions import (
+    arange,
     asarray,
+    ascontiguousarray,
     bincount,
+    concatenate,
     empty,
+    flatnonzero,
     floor,
     from_dlpack,
     full,
@@ -17,10 +21,14 @@ from tests.emulator.standin.kernels import RawKernel
 
 __all__ = [
     "RawKernel",
+    "arange",
     "asarray",
+    "ascontiguousarray",
     "bincount",
+    "concatenate",
     "cuda",
     "empty",
+    "flatnonzero",
     "floor",
     "from_dlpack",
     "full",
@@ -34,4 +42,4 @@ __version__ = "14.0.0+emulated"
 
 
 def get_default_memory_pool():
-    return cuda.MemoryPool()
+    return cuda.default_pool

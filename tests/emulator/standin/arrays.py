@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.emulator.hardware import POISON, KernelFault, address_of, gpu
-from tests.emulator.standin.cuda import Device
+from tests.emulator.standin.cuda import Device, get_allocator
 
 _SCALARS = (bool, int, float, np.bool_, np.number)
 _DLPACK_CUDA = 2
@@ -54,7 +54,8 @@ class ndarray:
         if not self._values.flags[order]:
             with self.device:
                 return self.copy(order).get(order=order)
-        gpu.counters.round_trips += 1
+        self._allocation.check_alive("an array")
+        gpu.wait()
         gpu.counters.bytes_to_host += self.nbytes
         return self._values.copy(order)
 
@@ -67,6 +68,9 @@ class ndarray:
             raise RuntimeError("set needs a contiguous device array")
         gpu.counters.bytes_to_device += self.nbytes
         self._store(arr)
+        if self.size:
+            # CuPy sends a temporary copy of an array in another order, and does not keep it.
+            gpu.begin_copy(np.asarray(arr, order=layout(self._values, "K")))
 
     def item(self):
         with self.device:
@@ -170,19 +174,20 @@ class ndarray:
             return True
         return (flags != 0) | (self._values.view(flags.dtype) != _each_byte(POISON, self.itemsize))
 
-    def _check_device(self):
+    def _check_usable(self):
+        self._allocation.check_alive("an array")
         if self._allocation.device != gpu.device.get():
             raise KernelFault(f"an array on device {self.device.id} is used on device {gpu.device.get()}")
 
     def _store(self, values, key=...):
-        self._check_device()
+        self._check_usable()
         with np.errstate(all="ignore"):
             self._values[key] = values
         if (flags := self._flags()) is not None:
             flags[key] = _each_byte(1, self.itemsize)
 
     def _copy_from(self, source):
-        source._check_device()
+        source._check_usable()
         unwritten = np.logical_not(source._written())
         self._store(source._values if source.dtype == self.dtype else _flushed(source._values))
         if unwritten.any() and (flags := self._flags()) is not None:
@@ -191,7 +196,7 @@ class ndarray:
             self._values.view(flags.dtype)[unwritten] = _each_byte(POISON, self.itemsize)
 
     def _read(self):
-        self._check_device()
+        self._check_usable()
         if not np.all(self._written()):
             raise KernelFault("an array operation reads unwritten memory")
         return self._values
@@ -203,7 +208,7 @@ def allocate(shape, dtype, order="C"):
     shape = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
     if min(shape, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
-    allocation = gpu.allocate(math.prod(shape) * dtype.itemsize)
+    allocation = get_allocator()(math.prod(shape) * dtype.itemsize)
     return ndarray(allocation.bytes.view(dtype).reshape(shape, order=order), allocation)
 
 
@@ -265,7 +270,9 @@ def _index(key):
             raise TypeError(f"index with slices, integers or device arrays, not {type(part).__name__}")
     arrays = [part for part in parts if isinstance(part, ndarray)]
     # The host must learn how many elements a mask picks.
-    gpu.counters.round_trips += sum(array.dtype == np.bool_ for array in arrays)
+    for array in arrays:
+        if array.dtype == np.bool_:
+            gpu.wait()
     if arrays:
         return tuple(part._read() if isinstance(part, ndarray) else part for part in parts), False
     # With an ellipsis, a single element is a view too.

@@ -1,11 +1,24 @@
-"""cupy.cuda: the devices, their memory pool, and the few runtime calls in use."""
+"""cupy.cuda: the devices, their allocators, and the few runtime calls in use."""
 
+from collections import defaultdict
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import SimpleNamespace
 
-from tests.emulator.hardware import PROPERTIES, OutOfMemoryError, gpu
+from tests.emulator.hardware import PROPERTIES, OutOfMemoryError, Pool, gpu
 
-__all__ = ["Device", "MemoryPool", "memory", "nvtx", "runtime", "using_allocator"]
+__all__ = [
+    "Device",
+    "MemoryPool",
+    "Stream",
+    "get_allocator",
+    "get_current_stream",
+    "memory",
+    "nvtx",
+    "runtime",
+    "set_allocator",
+    "using_allocator",
+]
 
 
 class Device:
@@ -23,47 +36,72 @@ class Device:
         gpu.device.reset(self._entries.pop())
 
 
+class Stream:
+    def synchronize(self):
+        gpu.wait()
+
+
+def get_current_stream():
+    return Stream()
+
+
 class MemoryPool:
-    _limit = 0
+    """Every method acts on the current device's part."""
+
+    def __init__(self):
+        self._parts = defaultdict(Pool)
+
+    _part = property(lambda self: self._parts[gpu.device.get()])
 
     def set_limit(self, size=None):
-        self._limit = size
+        self._part.limit = size
 
     def malloc(self, size):
-        raise NotImplementedError("only cupy.cuda.using_allocator may be given this")
+        return gpu.allocate(size, self._part)
 
     def used_bytes(self):
-        return gpu.used_bytes
+        return self._part.used
 
     def free_bytes(self):
-        return gpu.pooled_bytes
+        return self._part.idle
 
     def total_bytes(self):
-        return gpu.used_bytes + gpu.pooled_bytes
+        return self._part.used + self._part.idle
 
     def free_all_blocks(self):
-        gpu.pooled_bytes = 0
+        self._part.idle = 0
+
+
+default_pool = MemoryPool()
+_process_allocator = default_pool.malloc
+_thread_allocator = ContextVar("allocator", default=None)
+
+
+def get_allocator():
+    return _thread_allocator.get() or _process_allocator
+
+
+def set_allocator(allocator=None):
+    global _process_allocator
+    if _thread_allocator.get():
+        raise ValueError("Can't change the global allocator inside `using_allocator` context manager")
+    _process_allocator = allocator or gpu.allocate
 
 
 @contextmanager
 def using_allocator(allocator=None):
-    """The allocator must be the `malloc` of a new pool with a limit. As in CuPy, it binds one thread."""
-    token = gpu.pool_ceiling.set(gpu.used_bytes + allocator.__self__._limit)
+    token = _thread_allocator.set(allocator or gpu.allocate)
     try:
         yield
     finally:
-        gpu.pool_ceiling.reset(token)
-
-
-def _synchronize():
-    gpu.counters.round_trips += 1
+        _thread_allocator.reset(token)
 
 
 memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
 nvtx = SimpleNamespace(RangePush=lambda message: None, RangePop=lambda: None)
 runtime = SimpleNamespace(
-    deviceSynchronize=_synchronize,
+    deviceSynchronize=lambda: gpu.wait(),
     getDevice=lambda: gpu.device.get(),
     getDeviceProperties=lambda device: dict(PROPERTIES),
-    memGetInfo=lambda: (gpu.memory_bytes - gpu.used_bytes - gpu.pooled_bytes, gpu.memory_bytes),
+    memGetInfo=lambda: (gpu.free_bytes, gpu.memory_bytes),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.emulator.hardware import gpu
-from tests.emulator.standin.arrays import allocate, apply, layout, ndarray, upload
+from tests.emulator.standin.arrays import allocate, apply, computed, layout, ndarray, upload
 
 
 def empty(shape, dtype=float, order="C"):
@@ -25,10 +25,34 @@ def asarray(a, dtype=None, order=None):
         a = _from_interface(a.__cuda_array_interface__)
     if not isinstance(a, ndarray):
         values = np.asarray(a, dtype)
+        # CuPy stages the values in pinned memory, and keeps that until the copy is over.
         return upload(np.asarray(values, values.dtype.newbyteorder("="), layout(values, order)))
     if order is None and (dtype is None or a.dtype == dtype):
         return a
     return a.astype(a.dtype if dtype is None else dtype, order, copy=False)
+
+
+def ascontiguousarray(a, dtype=None):
+    array = asarray(_device(a), dtype, "C")
+    return array if array.ndim else array.reshape(1)
+
+
+def arange(start, stop=None, step=1, dtype=None):
+    if stop is None:
+        start, stop = 0, start
+    return computed(np.arange(start, stop, step, dtype))
+
+
+def concatenate(tup, axis=0):
+    arrays = [_device(array) for array in tup]
+    if len({array.dtype for array in arrays}) > 1:
+        return apply(lambda *parts: np.concatenate(parts, axis), *arrays)
+    return computed(np.ascontiguousarray(np.concatenate([array._read() for array in arrays], axis)))
+
+
+def flatnonzero(a):
+    gpu.wait()
+    return apply(np.flatnonzero, _device(a))
 
 
 def from_dlpack(array):
@@ -36,7 +60,7 @@ def from_dlpack(array):
 
 
 def unique(ar):
-    gpu.counters.round_trips += 1
+    gpu.wait()
     return apply(np.unique, _device(ar))
 
 
@@ -45,7 +69,7 @@ def searchsorted(a, v):
 
 
 def bincount(x):
-    gpu.counters.round_trips += 1
+    gpu.wait()
     return apply(np.bincount, _device(x))
 
 

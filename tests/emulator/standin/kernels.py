@@ -111,6 +111,7 @@ def _dtype(parameter):
 
 
 def _region(name, allocation, start, end, read_only=False):
+    allocation.check_alive(f"`{name}`")
     if allocation.device != gpu.device.get():
         raise KernelFault(f"`{name}` is on device {allocation.device}, and the launch on {gpu.device.get()}")
     written = (

@@ -1,0 +1,86 @@
+"""Who owns device memory: which GPU and pool arrays come from, and when their blocks go back."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+
+from gputree.backends.cuda.device import limits, readable_size
+
+# Up to this much stays in CuPy's pool, so that a loop of small fits or predictions never calls cudaMalloc.
+_POOLED_BYTES = 64 << 20
+
+
+class Workspace:
+    """The memory of one piece of work, on the GPU that holds `rows`, or else on the current one.
+
+    Arrays come from CuPy's default pool, whichever allocator the process has set (`import cudf` sets RMM's).
+    Under a `limit` in bytes they come from a private pool, which refuses to hold more and dies with this
+    object. So its holder drops its arrays first and then calls `release`, also when it is itself collected,
+    and an array for the user is made in a workspace with no limit.
+    """
+
+    def __init__(self, rows: Any = None, limit: int | None = None) -> None:
+        on_device = isinstance(rows, cupy.ndarray)
+        self.device_id: int = rows.data.device_id if on_device else cupy.cuda.runtime.getDevice()
+        self._is_private = limit is not None
+        self._pool = cupy.get_default_memory_pool()
+        if limit is not None:
+            with cupy.cuda.Device(self.device_id):
+                # One pool cannot take another's idle blocks, though they count as free.
+                if limit > cupy.cuda.runtime.memGetInfo()[0]:
+                    self._pool.free_all_blocks()
+                self._pool = cupy.cuda.MemoryPool()
+                self._pool.set_limit(size=max(limit, 1))  # 0 would mean no limit
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the calling thread's device and allocator. An error keeps no arrays alive."""
+        # In a pooled block, compute-sanitizer cannot see where one array ends and the next begins.
+        unpooled = not self._is_private and os.environ.get("GPUTREE_CUDA_POOL") == "0"
+        allocator = None if unpooled else self._pool.malloc
+        with cupy.cuda.Device(self.device_id), cupy.cuda.using_allocator(allocator):
+            try:
+                yield
+            except BaseException as error:
+                shortage = _shortage(error)
+                _clear_frames(error)
+                if shortage:
+                    raise MemoryError(shortage) from None
+                raise
+
+    def release(self) -> None:
+        """Give idle blocks back to the driver: all of a private pool's, or the default pool's if many."""
+        with cupy.cuda.Device(self.device_id):
+            if self._pool.free_bytes() > (0 if self._is_private else _POOLED_BYTES):
+                # Kernels may still be reading the arrays that were dropped.
+                cupy.cuda.get_current_stream().synchronize()
+                self._pool.free_all_blocks()
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """A notebook keeps the last traceback, whose frames would keep every array of the fit."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _shortage(error: Any) -> str | None:
+    """Our message, if the error is CuPy's for a failed allocation."""
+    advice = "Free some, or use backend='numpy'."
+    if not isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+        # Without a pool, the driver's own error comes through.
+        unpooled = isinstance(error, RuntimeError) and str(error).startswith("cudaErrorMemoryAllocation")
+        return f"Out of GPU memory. {advice}" if unpooled else None
+    # The pickled form is the only public way to the sizes.
+    wanted, held, pool_limit = error.__reduce__()[1]
+    free = limits().free_bytes
+    if pool_limit:
+        free = min(free, max(pool_limit - held, 0))
+    return (
+        f"Out of GPU memory: {readable_size(wanted)} more was needed with {readable_size(held)} "
+        f"already in use, and {readable_size(free)} is free. {advice}"
+    )
