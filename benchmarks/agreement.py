@@ -48,7 +48,7 @@ VARIANTS = (
 
 def differences(one: Tree, other: Tree) -> list[str]:
     """The names of the arrays whose bits differ."""
-    names = (*NODE_ARRAYS, "left_categories")
+    names = (*NODE_ARRAYS, "category_offsets", "category_codes")
     return [name for name in names if getattr(one, name).tobytes() != getattr(other, name).tobytes()]
 
 

@@ -7,7 +7,7 @@ import pytest
 import sklearn.tree
 
 from gputree.model.pruning import prune, pruning_path
-from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, Tree
+from gputree.model.tree import LEAF, NODE_ARRAYS, Tree
 from tests.trees import assert_same_tree
 
 
@@ -18,7 +18,8 @@ def converted(model) -> Tree:
         n_features=theirs.n_features,
         n_classes=theirs.n_classes,
         category_set=np.full(theirs.node_count, -1),
-        left_categories=np.zeros((0, MAX_CATEGORIES), bool),
+        category_offsets=np.zeros(1, np.intp),
+        category_codes=np.empty(0, np.int32),
         **arrays,
     )
     return tree.collapse(np.zeros(tree.node_count, bool))

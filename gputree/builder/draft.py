@@ -5,7 +5,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.interface import Parted, Splits
 from gputree.backends.keys import EMPTY_LOW, values_of
-from gputree.model.tree import LEAF, MAX_CATEGORIES, UNDEFINED, Tree
+from gputree.model.tree import LEAF, MAX_CATEGORIES, UNDEFINED, Tree, category_sets
 from gputree.problem import Settings
 
 
@@ -46,7 +46,8 @@ class Draft:
             threshold=np.full(self.node_count, float(UNDEFINED)),
             missing_go_to_left=np.zeros(self.node_count, np.uint8),
             category_set=np.full(self.node_count, -1, np.intp),
-            left_categories=np.concatenate(self._sets),
+            category_offsets=np.zeros(1, np.intp),
+            category_codes=np.empty(0, np.int32),
             value=value,
             impurity=impurity,
             n_node_samples=count.astype(np.intp, copy=False),
@@ -58,7 +59,11 @@ class Draft:
             tree.feature[nodes] = feature
             tree.threshold[nodes] = threshold
             tree.missing_go_to_left[nodes] = missing_left
-        tree.category_set[np.isnan(tree.threshold)] = np.arange(len(tree.left_categories))
+        categorical = np.flatnonzero(np.isnan(tree.threshold))
+        tree.category_set[categorical] = np.arange(len(categorical))
+        tree.category_offsets, tree.category_codes = category_sets(
+            np.concatenate(self._sets), tree.missing_go_to_left[categorical]
+        )
         return tree
 
 

@@ -12,11 +12,13 @@ from gputree.model.tree import LEAF, NODE_ARRAYS, Tree
 def graft(top: Tree, stubs: Sequence[Array], forests: Sequence[Tree]) -> Tree:
     """Root i of each forest replaces the node ``stubs[forest][i]``. `in_level_order` must follow."""
     trees = [top, *forests]
-    names = (*NODE_ARRAYS, "left_categories")
+    names = (*NODE_ARRAYS, "category_codes")
     joined = replace(top)
     for name in names:
         setattr(joined, name, np.concatenate([getattr(tree, name) for tree in trees]))
-    first, first_set = top.node_count, len(top.left_categories)
+    sizes = np.concatenate([np.diff(tree.category_offsets) for tree in trees])
+    joined.category_offsets = np.append(0, np.cumsum(sizes))
+    first, first_set = top.node_count, top.n_category_sets
     for nodes, forest in zip(stubs, forests, strict=True):
         own = slice(first, first + forest.node_count)
         inner = forest.children_left != LEAF
@@ -26,7 +28,7 @@ def graft(top: Tree, stubs: Sequence[Array], forests: Sequence[Tree]) -> Tree:
         for name in NODE_ARRAYS:
             array = getattr(joined, name)
             array[nodes] = array[own][: len(nodes)]
-        first, first_set = own.stop, first_set + len(forest.left_categories)
+        first, first_set = own.stop, first_set + forest.n_category_sets
     return joined
 
 

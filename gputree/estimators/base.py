@@ -3,7 +3,7 @@
 import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -20,8 +20,6 @@ from gputree.columns.table import Table
 from gputree.columns.unseen import warn_of_unseen
 from gputree.estimators import inputs, parameters
 from gputree.estimators.fitted import PLAIN_ATTRIBUTES, Fitted
-from gputree.estimators.paths import path_matrix
-from gputree.estimators.public_tree import PublicTree
 from gputree.estimators.single_row import as_one_row_table
 from gputree.estimators.targets import read_targets
 from gputree.export.html import notebook_html
@@ -94,7 +92,6 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         return Fitted(tree, columns, classes, parameters.canonical_criterion(self), attributes)
 
     def _adopt(self, fitted: Fitted) -> Self:
-        fitted = replace(fitted, tree=PublicTree(**vars(fitted.tree)))
         kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
         self.__dict__ = kept | fitted.public_attributes() | {"_fitted": fitted}
         return self
@@ -168,7 +165,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """A sparse [rows, nodes] matrix on the host, with a 1 for each node that a row passes."""
-        return path_matrix(self._learnt.tree, to_host(self.apply(X)))
+        return self._learnt.tree.paths_to(to_host(self.apply(X)))
 
     def _leaf_answers(self, leaves: AnyArray, answer: Callable[[Array], Array]) -> AnyArray:
         """`answer` of the leaves' values: worked out for each node or for each row, whichever are fewer."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.estimators.paths import climb
 from gputree.model.tree import LEAF, Tree
 
 CLASSIFICATION_METRICS = ("accuracy", "balanced_accuracy")
@@ -28,7 +27,7 @@ def score_alphas(
     def total(loss: Callable[[Array], Any], row_weights: Array) -> Array:
         """[alphas]: the weighted sum over rows of a loss of their errors [rows, outputs]."""
         at_node = np.zeros(tree.node_count)
-        for rows, nodes in climb(tree, leaves):
+        for rows, nodes in tree.climb(leaves):
             np.add.at(at_node, nodes, row_weights[rows] * loss(answers[nodes] - targets[rows]))
         return _sum_over_leaves(tree, node_alphas, alphas, at_node)
 

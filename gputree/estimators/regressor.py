@@ -14,8 +14,8 @@ from gputree.columns.encode import encode
 from gputree.columns.table import read_table
 from gputree.estimators.base import BaseTree, GivenAlpha
 from gputree.estimators.parameters import CONSTRAINTS
-from gputree.estimators.paths import mean_predictions
 from gputree.estimators.targets import check_poisson_sums, positive_outputs, regression_targets
+from gputree.model.partial_dependence import mean_predictions
 
 
 @sklearn.tree.DecisionTreeRegressor.register

@@ -59,12 +59,10 @@ def split_conditions(record: Record, node: int) -> tuple[Condition, Condition]:
     column = record.columns[tree.feature[node]]
     threshold = float(tree.threshold[node])
     missing_left = bool(tree.missing_go_to_left[node])
-    if column.kind == "boolean":
-        goes_left = np.array([0, 1]) <= threshold
-    elif column.n_codes:
-        goes_left = tree.left_categories[tree.category_set[node], : column.n_codes]
-    else:
+    n_codes = 2 if column.kind == "boolean" else column.n_codes
+    if not n_codes:
         return Condition(high=threshold, missing=missing_left), Condition(threshold, missing=not missing_left)
+    goes_left = tree.goes_left(np.full(n_codes, node), np.arange(n_codes))
     left, right = (frozenset(np.flatnonzero(side).tolist()) for side in (goes_left, ~goes_left))
     return Condition(codes=left, missing=missing_left), Condition(codes=right, missing=not missing_left)
 

@@ -17,7 +17,7 @@ from gputree.export.wording import column_names
 from gputree.extras import import_extra
 from gputree.model.column import Column
 from gputree.model.record import Record
-from gputree.model.tree import LEAF, MAX_CATEGORIES, Tree
+from gputree.model.tree import LEAF
 
 OPSET, ML_OPSET, IR_VERSION = 18, 4, 9
 # Protocol Buffers cannot write a message of 2 GiB.
@@ -60,13 +60,13 @@ def export_onnx(record: Record) -> Any:
     graph = _Graph("tree")
     tree, helper = record.tree, graph.onnx.helper
     _warn_of_coded_columns(record)
-    leaves = _descend(graph, tree, _encode_categories(graph, record))
+    leaves = _descend(graph, record, _encode_categories(graph, record))
     outputs = []
     for name, table in _result_tables(record).items():
         graph.apply("Gather", graph.constant(table), leaves, result=name)
         outputs.append(graph.declare(name, table.dtype, ["rows", *table.shape[1:]]))
     opsets = [helper.make_opsetid("", OPSET)]
-    if len(tree.left_categories):
+    if tree.n_category_sets:
         opsets.append(helper.make_opsetid("ai.onnx.ml", ML_OPSET))
     model = helper.make_model(
         graph.finish([graph.declare("X", np.float64, ["rows", tree.n_features])], outputs),
@@ -165,9 +165,20 @@ def _encode_categories(graph: _Graph, record: Record) -> str:
     return graph.apply("Gather", graph.apply("Concat", *parts, axis=1), graph.constant(order), axis=1)
 
 
-def _descend(graph: _Graph, tree: Tree, matrix: str) -> str:
+def _category_table(record: Record) -> tuple[Array, Array]:
+    """Where each node's entries start, and an entry for each code of each categorical split: is it right?"""
+    tree = record.tree
+    splits = np.flatnonzero(tree.category_set >= 0)
+    sizes = np.array([column.n_codes for column in record.columns])[tree.feature[splits]]
+    starts = np.zeros(tree.node_count, np.int64)
+    starts[splits] = np.cumsum(sizes) - sizes
+    nodes = splits.repeat(sizes)
+    return starts, ~tree.goes_left(nodes, np.arange(len(nodes)) - starts[nodes])
+
+
+def _descend(graph: _Graph, record: Record, matrix: str) -> str:
     """Each row's leaf."""
-    step, types = _Graph("level"), graph.onnx.TensorProto
+    tree, step, types = record.tree, _Graph("level"), graph.onnx.TensorProto
     split = tree.children_left != LEAF
 
     def at_node(table: Array) -> str:
@@ -185,12 +196,11 @@ def _descend(graph: _Graph, tree: Tree, matrix: str) -> str:
         step.apply("Greater", value, at_node(threshold)),
         step.apply("And", missing, at_node(split & (tree.missing_go_to_left == 0))),
     )
-    if len(tree.left_categories):
-        # Row 0 of the table stands for every other node.
-        goes_right = np.vstack([np.zeros(MAX_CATEGORIES, bool), ~tree.left_categories]).ravel()
+    if tree.n_category_sets:
+        starts, goes_right = _category_table(record)
         has_code = step.apply("And", at_node(tree.category_set >= 0), step.apply("Not", missing))
         code = step.apply("Cast", step.apply("Where", has_code, value, graph.constant(0.0)), to=types.INT64)
-        cell = step.apply("Add", at_node((tree.category_set.astype(np.int64) + 1) * MAX_CATEGORIES), code)
+        cell = step.apply("Add", at_node(starts), code)
         in_right_set = step.apply(
             "And", has_code, step.apply("GatherElements", graph.constant(goes_right), cell)
         )

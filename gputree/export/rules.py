@@ -6,8 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gputree.arrays import Array
-from gputree.export.conditions import ROOT, Phrases, children, split_conditions, walk
+from gputree.export.conditions import ROOT, Phrases, children, walk
 from gputree.export.outcomes import outcome_text, plain_values, predictions, shares
 from gputree.export.wording import category, counted, quantity
 from gputree.model.column import Column
@@ -78,7 +80,7 @@ def explain(record: Record, encoded_row: Array) -> Explanation:
     while sides := children(record, branch):
         node, feature = branch.node, sides[0].feature
         value = float(encoded_row[feature])
-        branch = sides[0] if _goes_left(record, node, value) else sides[1]
+        branch = sides[0] if tree.goes_left(np.array([node]), np.array([value]))[0] else sides[1]
         condition = (exact if math.isnan(value) else plain).condition(feature, branch.condition)
         steps.append(Step(node, exact.names[feature], _value_text(value, record.columns[feature]), condition))
     leaf = branch.node
@@ -91,15 +93,6 @@ def explain(record: Record, encoded_row: Array) -> Explanation:
         _conclusion=f"prediction: {outcome_text(record, leaf)}, "
         f"from {counted(tree.n_node_samples[leaf], 'training row')} in leaf {leaf}",
     )
-
-
-def _goes_left(record: Record, node: int, value: float) -> bool:
-    left, _ = split_conditions(record, node)
-    if math.isnan(value):
-        return left.missing
-    if record.tree.category_set[node] >= 0:
-        return value in (left.codes or ())
-    return bool(value <= record.tree.threshold[node])
 
 
 def _value_text(value: float, column: Column) -> str:

@@ -14,9 +14,10 @@ from gputree.storage.archive import Archive, write_archive
 from gputree.storage.atomic import replacing
 from gputree.storage.checks import TREE_DTYPES, check_record, require
 from gputree.storage.values import decode, encode
+from gputree.storage.version1 import VERSION_1_DTYPES, upgrade_tree_arrays
 
 FORMAT = "gputree"
-VERSION = 1
+VERSION = 2
 
 
 class _NewerFile(Exception):
@@ -110,9 +111,12 @@ def _read(archive: Archive) -> Record:
     def restore_all(values: dict[str, Any]) -> dict[str, Any]:
         return {name: restore(value) for name, value in values.items()}
 
-    arrays = {name: archive.take(f"tree/{name}") for name in TREE_DTYPES}
+    dtypes = VERSION_1_DTYPES if version == 1 else TREE_DTYPES
+    arrays = {name: archive.take(f"tree/{name}") for name in dtypes}
     for name, array in arrays.items():
-        require(array.dtype == np.dtype(TREE_DTYPES[name]), f"{name} has the type {array.dtype}")
+        require(array.dtype == np.dtype(dtypes[name]), f"{name} has the type {array.dtype}")
+    if version == 1:
+        arrays = upgrade_tree_arrays(arrays)
     columns = tuple(Column(**restore_all(column)) for column in header["columns"])
     record = Record(
         tree=Tree(n_features=len(columns), **arrays),

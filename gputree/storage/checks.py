@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from gputree.arrays import Array
 from gputree.model.column import Column, Kind
 from gputree.model.record import Notation, Record
 from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
@@ -16,7 +17,8 @@ TREE_DTYPES = {
     "threshold": "<f8",
     "missing_go_to_left": "u1",
     "category_set": "<i8",
-    "left_categories": "?",
+    "category_offsets": "<i8",
+    "category_codes": "<i4",
     "value": "<f8",
     "impurity": "<f8",
     "n_node_samples": "<i8",
@@ -107,9 +109,20 @@ def _check_splits(tree: Tree, columns: tuple[Column, ...]) -> None:
     require(np.array_equal(np.isnan(tree.threshold), categorical), "a threshold does not suit its column")
     numbers = np.where(categorical, np.cumsum(categorical) - 1, -1)
     require(np.array_equal(tree.category_set, numbers), "category_set does not number the category splits")
-    sets = tree.left_categories
-    require(sets.shape == (categorical.sum(), MAX_CATEGORIES), "left_categories has the wrong shape")
-    require(np.all(sets.view(np.uint8) <= 1), "left_categories is not 0 or 1")
+    _check_sets(tree, np.array([column.n_codes for column in columns])[tree.feature[categorical]])
+
+
+def _check_sets(tree: Tree, n_codes: Array) -> None:
+    """`n_codes` has the number of codes of each categorical split's column."""
+    offsets, codes = tree.category_offsets, tree.category_codes
+    require(offsets.shape == (len(n_codes) + 1,), "category_offsets has the wrong shape")
+    require(
+        offsets[0] == 0 and np.all(offsets[:-1] <= offsets[1:]) and codes.shape == (offsets[-1],),
+        "category_offsets does not divide category_codes into sets",
+    )
+    sets = np.arange(len(n_codes)).repeat(np.diff(offsets))
+    require(np.all((codes >= 0) & (codes < n_codes[sets])), "a set has a category that does not exist")
+    require(np.all((np.diff(codes) > 0) | (np.diff(sets) > 0)), "the codes of a set do not rise")
 
 
 def _check_statistics(tree: Tree) -> None:

@@ -20,7 +20,7 @@ from gputree import (
     DecisionTreeRegressor,
     DecisionTreeRegressorCV,
 )
-from gputree.estimators import paths
+from gputree.model import partial_dependence as dependence
 from tests.estimators.samples import customers, noisy_classes, noisy_regression
 
 ESTIMATORS = [
@@ -96,7 +96,7 @@ def test_permutation_importance_on_a_table():
 @pytest.mark.parametrize("features", [[0], [1, 0]])
 @pytest.mark.parametrize("method", ["brute", "recursion"])
 def test_partial_dependence_is_scikit_learns(method, features, monkeypatch):
-    monkeypatch.setattr(paths, "_MAX_PAIRS", 20)
+    monkeypatch.setattr(dependence, "_MAX_PAIRS", 20)
     X, y = noisy_regression(400)
     ours, theirs = (
         partial_dependence(model.fit(X, y), X, features, method=method, grid_resolution=5).average

@@ -80,6 +80,10 @@ def test_any_cut_or_flipped_bit_is_refused_or_harmless(path):
         ("feature", -1, 0, "a leaf names a column"),
         ("threshold", slice(None), np.nan, "does not suit"),
         ("category_set", 0, 10**6, "category_set"),
+        ("category_offsets", 0, 1, "does not divide"),
+        ("category_offsets", 1, 10**12, "does not divide"),
+        ("category_codes", 0, -1, "category that does not exist"),
+        ("category_codes", -1, 255, "category that does not exist"),
         ("missing_go_to_left", 0, 2, "not 0 or 1"),
         ("value", 0, np.nan, "value is not finite"),
         ("value", 0, -1, "class share"),
@@ -108,7 +112,9 @@ def test_a_cycle_that_the_root_does_not_reach(path):
     ("name", "change", "cause"),
     [
         ("impurity", lambda array: array[:-1], "wrong shape"),
-        ("left_categories", lambda array: array[:, :5], "wrong shape"),
+        ("category_offsets", lambda array: array[:-1], "wrong shape"),
+        ("category_codes", lambda array: array[:-1], "does not divide"),
+        ("category_codes", np.zeros_like, "do not rise"),
         ("feature", lambda array: array.astype(float), "has the type float64"),
         ("value", lambda array: array.astype(object), "not an array of plain values"),
     ],
@@ -121,7 +127,7 @@ def test_an_invalid_array(path, name, change, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2, "columns": "new"}, "format version 2.*newer gputree"),
+        ({"version": 3, "columns": "new"}, "format version 3.*newer gputree"),
         ({"version": "1"}, "version"),
         ({"format": "other"}, "another format"),
         ({"columns": []}, "columns do not match"),

@@ -105,7 +105,7 @@ def test_json_and_numpy_alone_can_read_the_file(path):
     model, _ = fitted("hostile")
     model.save(path)
     with zipfile.ZipFile(path) as archive:
-        assert json.loads(archive.read("model.json"))["version"] == 1
+        assert json.loads(archive.read("model.json"))["version"] == 2
     with np.load(path, allow_pickle=False) as arrays:
         np.testing.assert_array_equal(arrays["tree/value"], model.tree_.value)
 

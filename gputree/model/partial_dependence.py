@@ -1,36 +1,12 @@
-"""The ways of rows through a fitted tree."""
-
-from collections.abc import Iterator
+"""Partial dependence from the tree alone, with no rows."""
 
 import numpy as np
-from scipy import sparse
 
 from gputree.arrays import Array
 from gputree.model.tree import LEAF, Tree
 
-# Pairs of a grid point and a node that partial dependence holds at once.
+# Pairs of a grid point and a node that are held at once.
 _MAX_PAIRS = 2**22
-
-
-def climb(tree: Tree, leaves: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield rows and the nodes they are at, from their leaves up to the root, one step at a time."""
-    parents = tree.parents()
-    rows, nodes = np.arange(len(leaves)), leaves
-    while len(rows):
-        yield rows, nodes
-        below_root = nodes != 0
-        rows, nodes = rows[below_root], parents[nodes[below_root]]
-
-
-def path_matrix(tree: Tree, leaves: Array) -> sparse.csr_matrix:
-    """[rows, nodes], with a 1 for each node on a row's way to its leaf."""
-    ends = np.cumsum(tree.compute_node_depths()[leaves])
-    visited = np.empty(ends[-1], np.intp)
-    for step, (rows, nodes) in enumerate(climb(tree, leaves), start=1):
-        visited[ends[rows] - step] = nodes
-    return sparse.csr_matrix(
-        (np.ones(len(visited), np.intp), visited, np.append(0, ends)), shape=(len(leaves), tree.node_count)
-    )
 
 
 def mean_predictions(tree: Tree, grid: Array, features: Array) -> Array:
@@ -56,16 +32,8 @@ def _mean_predictions(tree: Tree, grid: Array, grid_column: Array) -> Array:
         sides = tree.weighted_n_node_samples[children] / tree.weighted_n_node_samples[nodes]
         columns = grid_column[tree.feature[nodes]]
         given = columns >= 0
-        left = _goes_left(tree, nodes[given], grid[points[given], columns[given]])
+        left = tree.goes_left(nodes[given], grid[points[given], columns[given]])
         sides[:, given] = left, ~left
         side, pair = np.nonzero(sides)
         points, nodes, shares = points[pair], children[side, pair], shares[pair] * sides[side, pair]
     return means
-
-
-def _goes_left(tree: Tree, nodes: Array, values: Array) -> Array:
-    missing = np.isnan(values)
-    left = np.where(missing, tree.missing_go_to_left[nodes] != 0, values <= tree.threshold[nodes])
-    by_set = (tree.category_set[nodes] >= 0) & ~missing
-    left[by_set] = tree.left_categories[tree.category_set[nodes[by_set]], values[by_set].astype(np.intp)]
-    return left
