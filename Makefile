@@ -1,21 +1,34 @@
 PYTHON ?= python3
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
-BIN := .venv/bin
+VENV ?= .venv
+OLDEST_VENV ?= .venv-oldest
+BIN := $(VENV)/bin
 
 # The newest CUDA that the driver runs picks the extra. Without a GPU this is empty.
 DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
 CUDA ?= $(shell v=0$(DRIVER_CUDA); if [ $$v -ge 13 ]; then echo cuda13; elif [ $$v -eq 12 ]; then echo cuda12; fi)
 
-.PHONY: demo setup test test-slow lint bench bench-quick gpu-check
+COMMA := ,
+# NVRTC and the small build of XGBoost have wheels for Linux, but not for macOS.
+LINUX := $(filter Linux,$(shell uname))
+TEST_EXTRAS := test$(addprefix $(COMMA),$(or $(CUDA),$(if $(LINUX),nvrtc)))
+XGBOOST := $(if $(CUDA),xgboost,$(if $(LINUX),xgboost-cpu,xgboost))>=3.0
+OLDEST_PYTHON = $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+KERNEL_SOURCES = $(shell find kernels -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-demo: .venv/plain-$(CUDA).stamp
+.PHONY: demo setup test test-oldest test-slow lint bench bench-quick gpu-check
+
+demo: $(VENV)/plain-$(CUDA).stamp
 	$(BIN)/python examples/demo.py
 
-setup: .venv/full-$(CUDA).stamp
+setup: $(VENV)/full-$(CUDA).stamp
 
 test: setup
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+test-oldest: $(OLDEST_VENV)/full-$(CUDA).stamp
+	$(OLDEST_VENV)/bin/python -m pytest $(PYTEST_FLAGS)
 
 test-slow: setup
 	$(BIN)/python -m pytest -m slow $(PYTEST_FLAGS)
@@ -24,6 +37,8 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(if $(wildcard .clang-format),$(BIN)/clang-format --dry-run --Werror $(KERNEL_SOURCES))
 
 bench: setup
 	$(BIN)/python -m benchmarks study $(BENCH_FLAGS)
@@ -37,12 +52,22 @@ gpu-check:
 	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks gpu-check $(BENCH_FLAGS)
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/plain-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".$(if $(CUDA),[$(CUDA)])"
+$(VENV)/plain-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --prefer-binary --editable ".$(if $(CUDA),[$(CUDA)])"
 	@touch $@
 
-.venv/full-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[test,$(or $(CUDA),nvrtc)]" lightgbm $(if $(CUDA),xgboost,xgboost-cpu)
+$(VENV)/full-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --prefer-binary --editable ".[$(TEST_EXTRAS)]" "$(XGBOOST)"
+	@touch $@
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+# pip cannot pick the lowest versions, and uv can. It starts afresh, as it keeps any version already installed.
+$(OLDEST_VENV)/full-$(CUDA).stamp: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(OLDEST_PYTHON) $(OLDEST_VENV)
+	$(BIN)/uv pip install --quiet --python $(OLDEST_VENV) --resolution lowest-direct \
+		--editable ".[$(TEST_EXTRAS)]" "$(XGBOOST)"
 	@touch $@

@@ -4,6 +4,7 @@ import pytest
 
 from gputree.backends import driver, gpu_status
 from tests import emulator as emulation
+from tests.tools import pytest_terminal_summary, require_emulator  # noqa: F401 (a hook)
 
 # Before any test module is imported, so that all of them see the same `cupy`.
 if emulation.requested_mode() or driver.find_driver() is None:
@@ -32,6 +33,7 @@ def pytest_report_header():
 def cuda():
     """The `cupy` module, with a GPU to run on."""
     if emulation.is_installed():
+        require_emulator()
         with emulation.emulated():
             yield emulation.standin
         return
@@ -60,6 +62,7 @@ def emulated_gpu():
     """The emulator's state, for its counters and its memory cap. The test is skipped on a real GPU."""
     if not emulation.is_installed():
         pytest.skip("needs the emulator: set GPUTREE_EMULATOR=checked")
+    require_emulator()
     with emulation.emulated():
         yield emulation.gpu
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.tools import require
+
 ROOT = Path(__file__).resolve().parents[1]
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet")
 OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
@@ -54,6 +56,7 @@ def site(request, tmp_path_factory):
         run(*PIP, "wheel", *OFFLINE, "--wheel-dir", scratch, source)
         (package,) = scratch.glob("*.whl")
     else:
+        require("git")
         git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
         run(*git, "init")
         run(*git, "add", ".")

@@ -8,6 +8,7 @@ from gputree.backends.cuda.sources import KERNEL_DIRECTORY, compiler_options
 from tests.emulator.samples import SAMPLES
 from tests.real_cupy.nvrtc import ARCHITECTURES, NvrtcError, compile_for, supported_architectures
 from tests.real_cupy.variants import variants
+from tests.tools import unavailable
 
 SHIPPED = variants(KERNEL_DIRECTORY)
 # The emulator's own samples prove that what it accepts as correct is real CUDA.
@@ -18,7 +19,7 @@ SOURCES = SHIPPED | {
 
 def compile_or_skip(architecture, text, options):
     if architecture not in supported_architectures():
-        pytest.skip(f'no NVRTC for sm_{architecture}: pip install ".[nvrtc]"')
+        unavailable(f'no NVRTC for sm_{architecture}: pip install ".[nvrtc]"')
     return compile_for(architecture, text, options)
 
 
@@ -80,7 +81,7 @@ def test_the_options_keep_multiply_and_add_apart():
             compile_or_skip(90, text, options).sass("affine") for options in (compiler_options(False), ())
         )
     except FileNotFoundError as error:
-        pytest.skip(str(error))
+        unavailable(str(error))
     assert "DFMA" in default
     assert "DFMA" not in ours
 
@@ -90,7 +91,7 @@ def test_histograms_use_native_shared_atomics_and_wide_loads(name):
     try:
         code = compiled(name, 90).sass("histogram")
     except FileNotFoundError as error:
-        pytest.skip(str(error))
+        unavailable(str(error))
     assert "LDG.E.128" in code
     assert "ATOMS.ADD" in code or "ATOMS.POPC.INC" in code
     assert "CAS" not in code

@@ -1,9 +1,16 @@
 import json
+import sys
 
 import pytest
 
 from benchmarks.command import main
 from benchmarks.runner import Runner
+
+
+@pytest.fixture(autouse=True)
+def linux():
+    if sys.platform != "linux":
+        pytest.skip("the benchmarks read the processor and memory use from Linux's /proc")
 
 
 @pytest.fixture(scope="session")

@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 from benchmarks.builders import BUILDERS
-from benchmarks.errors import NotRun
 from benchmarks.generated import Generated
-from benchmarks.runner import require
+from tests.tools import MODULES, require
 
 CPU_BUILDERS = [name for name, builder in BUILDERS.items() if not builder.gpu and name != "scikit-learn"]
 
 
 def fitted(name, dataset, max_depth):
-    try:
-        require(name)
-    except NotRun as error:
-        pytest.skip(str(error))
+    if BUILDERS[name].package in MODULES:
+        require(BUILDERS[name].package)
     rows = dataset.make()
     X = np.round(rows.X)
     tree = BUILDERS[name].new_tree(rows.classes, max_depth)

@@ -18,6 +18,7 @@ from benchmarks.agreement import VARIANTS, differences
 from benchmarks.gpu_check import ROOT
 from benchmarks.meters import device_peak
 from gputree import DecisionTreeClassifier
+from tests.tools import require_emulator
 
 # It runs the command under memcheck, and reports an error under any other tool.
 SANITIZER = """#!/bin/sh
@@ -48,6 +49,7 @@ def bare_environment(folder):
 
 
 def test_rehearsal_runs_every_stage_past_a_failure_and_reports_no_time(tmp_path, cache):
+    require_emulator()
     programs = bare_environment(tmp_path / "venv")
     (programs / "compute-sanitizer").write_text(SANITIZER)
     (programs / "compute-sanitizer").chmod(0o755)

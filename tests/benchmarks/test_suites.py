@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.generated import Generated
 from benchmarks.study import problems
 from benchmarks.traffic import bytes_by_step
+from tests.tools import require
 
 
 def test_study_writes_what_each_builder_grew(benchmark_command, tmp_path):
@@ -38,12 +39,12 @@ def test_every_generated_set_of_the_study_has_its_stated_shape(tmp_path):
 
 
 def test_targets_are_all_measured_and_judged(benchmark_command, tmp_path):
+    require("lightgbm")
     status, report, text = benchmark_command("targets", "--rows", 1000, "--data", tmp_path)
     assert status == 0
     targets = {target["name"]: target for target in report["targets"]}
     for name, target in targets.items():
-        absent = name.startswith("real-") or (name == "lightgbm" and not find_spec("lightgbm"))
-        assert target["status"] == ("not run" if absent else "measured"), target
+        assert target["status"] == ("not run" if name.startswith("real-") else "measured"), target
     seconds = {
         result["builder"]: result["fit_seconds"]
         for result in report["measurements"]

@@ -3,8 +3,9 @@
 import os
 import shutil
 
-import pytest
 from selenium import webdriver
+
+from tests.tools import require
 
 FLAGS = [
     "--headless",
@@ -20,13 +21,11 @@ FLAGS = [
 
 
 def start_browser():
-    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if browser is None or driver is None:
-        pytest.skip("chromium and chromedriver are not installed")
+    require("chromium", "chromedriver")
     options = webdriver.ChromeOptions()
-    options.binary_location = browser
+    options.binary_location = shutil.which("chromium")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     # Chromium does not start as root with its sandbox on.
     for flag in FLAGS + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(flag)
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from xml.etree import ElementTree
 
@@ -7,14 +6,14 @@ import pytest
 
 from gputree import export_graphviz
 from tests.export.models import EVERY_KIND, HOSTILE, classifier, fitted
+from tests.tools import require
 
 SVG = "{http://www.w3.org/2000/svg}"
 
 
 def render(source):
     """The lines of text that Graphviz draws in each node and on each edge."""
-    if shutil.which("dot") is None:
-        pytest.skip("Graphviz is not installed")
+    require("dot")
     drawn = subprocess.run(["dot", "-Tsvg"], input=source.encode(), capture_output=True, check=True)
     groups = ElementTree.fromstring(drawn.stdout).iter(f"{SVG}g")
     return {

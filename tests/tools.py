@@ -1,0 +1,77 @@
+"""Programs and libraries that pip cannot install. A test that lacks one skips, and in CI it fails.
+
+`python -m tests.tools` prints the Debian packages of them all.
+"""
+
+import os
+import re
+import shutil
+import sys
+from importlib import import_module
+
+import pytest
+
+# Each program's Debian package.
+PROGRAMS = {
+    "addr2line": "binutils",
+    "chromedriver": "chromium-driver",
+    "chromium": "chromium",
+    "clang++": "clang",
+    "dot": "graphviz",
+    "g++": "g++",
+    "git": "git",
+}
+# Python modules whose wheels load a library of the system, and its Debian package.
+MODULES = {"lightgbm": "libgomp1", "xgboost": "libgomp1"}
+PACKAGES = PROGRAMS | MODULES
+# Under xdist, a skip's reason is all that reaches the process that writes the summary.
+_REASON = re.compile(r"needs (.+), from the system's packages")
+
+
+def require(*tools):
+    """Go on only if each of these keys of PACKAGES is there."""
+    if absent := [tool for tool in tools if not is_present(tool)]:
+        unavailable(f"needs {' '.join(absent)}, from the system's packages")
+
+
+def require_emulator():
+    if sys.platform != "linux":
+        pytest.skip("the emulator runs on Linux only")
+    require("g++", "addr2line")
+
+
+def unavailable(reason):
+    """CI has every tool, so there a skip would hide a broken set-up."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason} (a skip is a failure where CI is set)", pytrace=False)
+    pytest.skip(reason)
+
+
+def is_present(tool):
+    if tool not in PACKAGES:
+        raise KeyError(f"Add {tool} and its Debian package to {__file__}")
+    if tool in PROGRAMS:
+        return shutil.which(tool) is not None
+    try:
+        import_module(tool)
+    except (ImportError, OSError, ValueError):  # XGBoost's own error is a ValueError
+        return False
+    return True
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter):
+    yield  # to the other summaries, so that this one comes last
+    reasons = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    absent = sorted({tool for found in map(_REASON.search, reasons) if found for tool in found[1].split()})
+    if absent:
+        terminalreporter.section(f"some tests were skipped for lack of {', '.join(absent)}", yellow=True)
+        terminalreporter.line(f"To run them on Debian: sudo apt-get install {_packages(absent)}")
+
+
+def _packages(tools):
+    return " ".join(sorted({PACKAGES[tool] for tool in tools}))
+
+
+if __name__ == "__main__":
+    print(_packages(PACKAGES))
