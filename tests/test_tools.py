@@ -40,7 +40,7 @@ def run_tests(tmp_path):
         command = [sys.executable, "-m", "pytest", *flags]
         environment = os.environ | {"PATH": tmp_path, "PYTHONPATH": ROOT, "CI": ci, "PYTEST_ADDOPTS": ""}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        return done.returncode, done.stdout.splitlines()
+        return done.returncode, list(filter(None, done.stdout.splitlines()))
 
     return run
 

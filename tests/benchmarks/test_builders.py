@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.builders import BUILDERS
+from benchmarks.errors import NotRun
 from benchmarks.generated import Generated
 from tests.tools import MODULES, require
 
