@@ -1,6 +1,6 @@
 """Whether CUDA grows NumPy's tree, on each kind of problem.
 
-`python -m benchmarks.agreement ROWS` compares them all in one process, for a sanitizer to watch.
+`python -m benchmarks.agreement ROWS [FIRST]` compares them in one process, for a sanitizer to watch.
 """
 
 import sys
@@ -18,6 +18,7 @@ from benchmarks.rows import Rows, read
 from gputree.model.tree import NODE_ARRAYS, Tree
 
 LEAST_MEMORY_LIMIT = 2**20
+CASE_HEADING = "Comparing the case "
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def compare(variant: Variant, folder: Path) -> dict:
 
 
 if __name__ == "__main__":
-    for variant in VARIANTS:
+    for variant in VARIANTS[int(sys.argv[2]) if sys.argv[2:] else 0 :]:
+        print(f"{CASE_HEADING}{variant.name!r}", flush=True)
         grow_both(variant, variant.dataset(int(sys.argv[1])).make())
-        print(f"{variant.name}: identical", flush=True)
+        print("identical", flush=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from benchmarks.errors import NotRun
 from gputree.backends import array_module
@@ -44,9 +45,12 @@ class CumlTree(CartTree):
         )
 
     def fit(self, X, y, weights):
-        if weights is not None:
-            raise NotRun("takes no weights here")
-        self.model.fit(X, y)
+        if weights is None:
+            self.model.fit(X, y)
+        elif has_fit_parameter(self.model, "sample_weight"):
+            self.model.fit(X, y, sample_weight=weights)
+        else:
+            raise NotRun("takes no weights before release 26.08")
 
     def leaves(self):
         return int(self.model.as_sklearn().estimators_[0].get_n_leaves())

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import shutil
 import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -67,13 +68,19 @@ def _gpu_check(options, runner: Runner, report: dict, stem: Path) -> None:
     if not gpu_status().usable:
         sys.exit(gpu_status().description)
     _note_size(options, report)
-    copies = [Path(os.environ["OUT"], stem.name)] if os.environ.get("OUT") else []
-    for section, results in run_stages(runner, options.rows, report["machine"]["emulated"]):
-        report.setdefault(section, []).extend(results)
+    logs = Path(f"{stem}-logs")
+    shutil.rmtree(logs, ignore_errors=True)  # of the report that this one replaces
+    logs.mkdir(parents=True)
+    report["notes"].append(f"Output and tracebacks are in [{logs.name}/]({logs.name}/).")
+    copy = Path(os.environ["OUT"], stem.name) if os.environ.get("OUT") else None
+    for section, result in run_stages(runner, options.rows, report["machine"]["emulated"], logs.resolve()):
+        report.setdefault(section, []).append(result)
         report["measurements"] = runner.measurements()
-        # After every stage, so that a run that is cut short leaves what it had.
-        for destination in (stem, *copies):
-            write_report(report, destination)
+        # After every case, so that a run that is cut short leaves what it had.
+        write_report(report, stem)
+        if copy and copy.resolve() != stem.resolve():
+            write_report(report, copy)
+            shutil.copytree(logs, copy.with_name(logs.name), dirs_exist_ok=True)
 
 
 def _note_size(options, report: dict) -> None:

@@ -1,90 +1,123 @@
-"""All that needs a real GPU, in eight minutes. A stage that fails does not stop the others."""
+"""All that needs a real GPU, in eight minutes. A case that fails or hangs does not stop the others."""
 
 import math
-import os
-import shutil
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.agreement import VARIANTS, compare
+from benchmarks.agreement import CASE_HEADING, VARIANTS, compare
 from benchmarks.builders import BUILDERS
 from benchmarks.cuda_targets import cuda_targets, reference_problem
 from benchmarks.errors import Failed, NotRun
 from benchmarks.kernel_profile import profile_fit
+from benchmarks.programs import ROOT, run_program
 from benchmarks.runner import Runner, attempt
 from benchmarks.study import run_study
 
-ROOT = Path(__file__).resolve().parents[1]
 SANITIZER_ROWS = 3000
+_NO_TESTS = 5  # pytest's exit status
+# Prints the stack of a test that hangs inside the driver, where no interrupt reaches it.
+_STUCK_SECONDS = 30
+
+Job = Callable[[], dict]
 
 
-def run_stages(runner: Runner, rows: int, emulated: bool) -> Iterator[tuple[str, list[dict]]]:
-    """Yield each stage's section name and results. Time that a stage leaves goes to the next."""
-    gpu_builders = [name for name, builder in BUILDERS.items() if builder.gpu]
+def run_stages(runner: Runner, rows: int, emulated: bool, logs: Path) -> Iterator[tuple[str, dict]]:
+    """Yield each case's section name and result. Time that a stage leaves goes to the next."""
     agreement_rows = rows // 11
     sanitizer_rows = min(agreement_rows, SANITIZER_ROWS)
-    stages = (
-        ("agreement", 110, partial(_agreement, runner, agreement_rows)),
-        ("targets", 130, lambda: [target.check(runner) for target in cuda_targets(rows)]),
-        ("profile", 20, partial(_profiles, runner, rows)),
-        ("commands", 30, partial(_sanitize, runner, "memcheck", sanitizer_rows)),
-        ("commands", 30, partial(_sanitize, runner, "racecheck", sanitizer_rows)),
-        ("commands", 110, partial(_test, runner)),
-        ("study", 30, partial(run_study, runner, [reference_problem(rows)], gpu_builders)),
-    )
+    depths = {"depth 12": 12, "full depth": None}
+    gpu_builders = [name for name, builder in BUILDERS.items() if builder.gpu]
+    sanitizer_tools = ("memcheck", "racecheck")
+    stages: list[tuple[str, int, list[Job]]] = [
+        ("agreement", 110, [partial(_agreement, runner, variant, agreement_rows) for variant in VARIANTS]),
+        ("targets", 130, [partial(target.check, runner) for target in cuda_targets(rows)]),
+        ("profile", 20, [partial(_profile, runner, rows, *depth) for depth in depths.items()]),
+        ("commands", 60, [partial(sanitize, runner, logs, tool, sanitizer_rows) for tool in sanitizer_tools]),
+        ("commands", 110, [partial(run_tests, runner, logs, folder) for folder in folders_of_tests()]),
+        ("study", 30, [partial(_peer, runner, rows, builder) for builder in gpu_builders]),
+    ]
     # The budgets are sized for a real GPU.
-    runner.deadline = math.inf if emulated else time.monotonic()
-    for section, seconds, run in stages:
-        runner.deadline += seconds
-        yield section, run()
+    end = math.inf if emulated else time.monotonic()
+    for section, seconds, jobs in stages:
+        end += seconds
+        runner.log = logs / f"{section}.log"
+        for job, deadline in zip(jobs, deadlines(end, seconds, len(jobs)), strict=True):
+            runner.deadline = deadline
+            yield section, job()
 
 
-def _agreement(runner: Runner, rows: int) -> list[dict]:
-    def check(variant):
+def deadlines(end: float, seconds: float, n_jobs: int) -> list[float]:
+    """Each job leaves every later one half of an even share of the stage."""
+    return [end - later * seconds / (2 * n_jobs) for later in reversed(range(n_jobs))]
+
+
+def _agreement(runner: Runner, variant, rows: int) -> dict:
+    def check():
         return runner.call(compare, variant, runner.folder(variant.dataset(rows)))
 
-    return [{"name": variant.name, **attempt(partial(check, variant))} for variant in VARIANTS]
+    return {"name": variant.name, **attempt(check)}
 
 
-def _profiles(runner: Runner, rows: int) -> list[dict]:
-    def profile(max_depth):
+def _profile(runner: Runner, rows: int, name: str, max_depth: int | None) -> dict:
+    def profile():
         return runner.call(profile_fit, runner.folder(reference_problem(rows).dataset), max_depth)
 
-    depths = {"depth 12": 12, "full depth": None}
-    return [{"name": name, **attempt(partial(profile, depth))} for name, depth in depths.items()]
+    return {"name": name, **attempt(profile)}
 
 
-def _sanitize(runner: Runner, tool: str, rows: int) -> list[dict]:
+def _peer(runner: Runner, rows: int, builder: str) -> dict:
+    return run_study(runner, [reference_problem(rows)], [builder])[0]
+
+
+def sanitize(runner: Runner, logs: Path, tool: str, rows: int) -> dict:
     # CuPy raises on a failed API call, and also probes with calls that may fail.
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
     command += [sys.executable, "-m", "benchmarks.agreement", str(rows)]
-    return [{"name": f"small fits under {tool}", **attempt(partial(run_command, command, runner.deadline))}]
+
+    def check(log):
+        # An illegal address spoils the process, so the cases after a failed one get a new process.
+        statuses, begun = [], 0
+        while begun < len(VARIANTS):
+            statuses.append(run_program([*command, str(begun)], runner.deadline, log, GPUTREE_CUDA_POOL="0"))
+            before, begun = begun, log.read_text(errors="replace").count(CASE_HEADING)
+            if begun == before:
+                break
+        return next(filter(None, statuses), 0)
+
+    return _logged(f"small fits under {tool}", logs / f"{tool}.log", check)
 
 
-def _test(runner: Runner) -> list[dict]:
-    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.optional_imports"]
-    command += ["-m", "cuda and not slow", "-rfEs", "--tb=short"]
-    return [{"name": "tests on the device", **attempt(partial(run_command, command, runner.deadline))}]
+def folders_of_tests(tests: Path = ROOT / "tests") -> list[Path]:
+    return sorted({file.parent for file in tests.rglob("test_*.py")})
 
 
-def run_command(command: list[str], deadline: float) -> dict:
-    """Run it with its output shown, and end it and its children at the deadline."""
-    if shutil.which(command[0]) is None:
-        raise NotRun(f"{command[0]} is not on the PATH")
-    process = subprocess.Popen(command, cwd=ROOT, stdout=sys.stderr, process_group=0)
-    try:
-        status = process.wait(max(deadline - time.monotonic(), 0))
-    except subprocess.TimeoutExpired:
-        raise Failed("out of time") from None
-    finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-    if status:
-        raise Failed(f"exit status {status}")
-    return {}
+def run_tests(runner: Runner, logs: Path, folder: Path, tests: Path = ROOT / "tests") -> dict:
+    """One process a folder, since an illegal address fails every later test in its process."""
+    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.optional_imports", "-rfEs", "--tb=short"]
+    command += ["-m", "cuda and not slow", "-o", f"faulthandler_timeout={_STUCK_SECONDS}"]
+    # Named outright, a folder whose conftest.py needs an absent library would be an error, not a skip.
+    command += [str(tests), "--continue-on-collection-errors"]
+    command += [f"--ignore={file}" for file in sorted(tests.rglob("test_*.py")) if file.parent != folder]
+
+    def check(log):
+        status = run_program(command, runner.deadline, log)
+        if status == _NO_TESTS:
+            raise NotRun("no test to run on the device")
+        return status
+
+    name = folder.relative_to(tests.parent)
+    return _logged(f"{name}/ on the device", logs / f"{'-'.join(name.parts)}.log", check)
+
+
+def _logged(name: str, log: Path, run: Callable[[Path], int]) -> dict:
+    def check():
+        if status := run(log):
+            raise Failed(f"exit status {status}")
+        return {}
+
+    print(name, file=sys.stderr)
+    result = {"name": name, **attempt(check)}
+    return result | {"log": f"{log.parent.name}/{log.name}"} if log.exists() else result

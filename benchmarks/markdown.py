@@ -77,8 +77,9 @@ def _agreement(results: list[dict]) -> list[str]:
 
 
 def _commands(results: list[dict]) -> list[str]:
-    rows = ((result["name"], _outcome(result, "passed")) for result in results)
-    return ["## Checks", _table(("check", "result"), rows)]
+    link = "[log]({})".format
+    rows = ((result["name"], _outcome(result, "passed"), _cell(result, "log", link)) for result in results)
+    return ["## Checks", _table(("check", "result", "output"), rows)]
 
 
 def _profiles(results: list[dict]) -> list[str]:

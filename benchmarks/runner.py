@@ -1,7 +1,10 @@
 """Runs each measurement in a process of its own, once, and keeps the results."""
 
+import faulthandler
 import math
 import multiprocessing
+import os
+import signal
 import sys
 import time
 import traceback
@@ -12,6 +15,7 @@ from pathlib import Path
 from benchmarks.builders import BUILDERS
 from benchmarks.case import Case, measure_case
 from benchmarks.errors import Failed, NotRun
+from benchmarks.programs import GRACE_SECONDS
 from benchmarks.rows import Dataset, store
 from gputree.backends import gpu_status
 
@@ -25,6 +29,7 @@ class Runner:
         self.cache = cache
         self.repeats = repeats  # the most timings that follow a case's first
         self.deadline = math.inf  # on time.monotonic(); a process still running then is ended
+        self.log: Path | None = None  # takes the processes' output, in place of the terminal
         self._results: dict[Case, dict | Exception] = {}
 
     def call(self, function: Callable, *arguments):
@@ -32,11 +37,13 @@ class Runner:
         if time.monotonic() >= self.deadline:
             raise Failed("out of time")
         receiver, sender = _PROCESSES.Pipe(duplex=False)
-        process = _PROCESSES.Process(target=_answer, args=(sender, function, arguments))
+        process = _PROCESSES.Process(target=_answer, args=(sender, function, arguments, self.log))
         process.start()
         sender.close()
         try:
             if not receiver.poll(None if self.deadline == math.inf else self.deadline - time.monotonic()):
+                os.kill(process.pid, signal.SIGINT)
+                process.join(GRACE_SECONDS)
                 raise Failed("out of time")
             answer = receiver.recv()
         except EOFError:
@@ -98,7 +105,16 @@ def attempt(measure: Callable[[], dict]) -> dict:
         return {"status": "failed", "reason": str(error)}
 
 
-def _answer(sender, function, arguments) -> None:
+def _answer(sender, function, arguments, log: Path | None) -> None:
+    if log:
+        with log.open("a") as output:
+            print(f"== {function.__name__}{arguments}", file=output, flush=True)
+            os.dup2(output.fileno(), sys.stdout.fileno())
+            os.dup2(output.fileno(), sys.stderr.fileno())
+    # These print the stack even of a process that crashes or hangs inside the driver.
+    faulthandler.enable()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    faulthandler.register(signal.SIGINT, chain=True)
     try:
         answer = function(*arguments)
     except (NotRun, Failed) as error:

@@ -34,6 +34,7 @@ def problems(rows: int, data: Path) -> list[Problem]:
     return [
         Problem("reference", reference(rows), headline=True, curve="rows"),
         Problem("regression", Generated("regression", tenth)),
+        Problem("weighted", Generated("weighted", tenth)),
         Problem("rare-tail", Generated("rare-tail", tenth)),
         Problem("noise", Generated("noise", tenth)),
         Problem("one-feature", Generated("wave", rows, features=1)),

@@ -1,9 +1,11 @@
 """The peers' settings are fair: where binning loses nothing, each grows the CART tree."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from benchmarks.builders import BUILDERS
+from benchmarks.builders import BUILDERS, CumlTree
 from benchmarks.errors import NotRun
 from benchmarks.generated import Generated
 from tests.tools import MODULES, require
@@ -43,3 +45,20 @@ def test_no_default_of_a_builder_stops_a_full_tree(name):
     tree, predicted, y = fitted(name, dataset, None)
     np.testing.assert_array_equal(predicted, y)
     assert tree.leaves() == pytest.approx(fitted("scikit-learn", dataset, None)[0].leaves(), rel=0.1)
+
+
+def test_cuml_is_given_the_weights_if_its_release_takes_them():
+    class Old(SimpleNamespace):
+        def fit(self, X, y):
+            self.fitted_on = X, y
+
+    class New(SimpleNamespace):
+        def fit(self, X, y, sample_weight=None):
+            self.fitted_on = X, y, sample_weight
+
+    old, new = (CumlTree(SimpleNamespace(RandomForestClassifier=kind), 2, 3) for kind in (Old, New))
+    new.fit("X", "y", "weights")
+    old.fit("X", "y", None)
+    assert (new.model.fitted_on, old.model.fitted_on) == (("X", "y", "weights"), ("X", "y"))
+    with pytest.raises(NotRun, match=r"before release 26\.08"):
+        old.fit("X", "y", "weights")

@@ -14,15 +14,16 @@ import numpy as np
 import pytest
 from packaging.requirements import Requirement
 
-from benchmarks.agreement import VARIANTS, differences
-from benchmarks.gpu_check import ROOT
+from benchmarks.agreement import CASE_HEADING, VARIANTS, differences
+from benchmarks.gpu_check import deadlines, folders_of_tests, run_tests, sanitize
 from benchmarks.meters import device_peak
+from benchmarks.programs import ROOT
 from gputree import DecisionTreeClassifier
 from tests.tools import require_emulator
 
-# It runs the command under memcheck, and reports an error under any other tool.
+# It runs the command under memcheck if there is no pool, and reports an error under any other tool.
 SANITIZER = """#!/bin/sh
-[ "$1 $2" = "--tool=memcheck --error-exitcode=1" ] || exit 1
+[ "$1 $2 $GPUTREE_CUDA_POOL" = "--tool=memcheck --error-exitcode=1 0" ] || exit 1
 shift 3
 exec "$@"
 """
@@ -69,7 +70,18 @@ def test_rehearsal_runs_every_stage_past_a_failure_and_reports_no_time(tmp_path,
     text = (tmp_path / "out" / "gpu-check-emulated-gpu.json").read_text()
     report = json.loads(text)
     assert done.returncode == 1
-    assert [check["status"] for check in report["commands"]] == ["measured", "failed", "measured"]
+    assert len(report["commands"]) == 2 + len(folders_of_tests())
+    assert {
+        check["name"]: check["status"] for check in report["commands"] if check["status"] != "not run"
+    } == {
+        "small fits under memcheck": "measured",
+        "small fits under racecheck": "failed",
+        "tests/benchmarks/ on the device": "measured",
+    }
+    for folder in ("out", "copy"):
+        logs = {check["name"]: (tmp_path / folder / check["log"]).read_text() for check in report["commands"]}
+        assert logs["small fits under memcheck"].count("identical") == len(VARIANTS)
+        assert "1 passed" in logs["tests/benchmarks/ on the device"]
     assert [result["status"] for result in report["agreement"]] == ["measured"] * len(VARIANTS)
     assert [result["status"] for result in report["study"]] == ["measured"] * 2 + ["not run"] * 3
     assert [target["name"] for target in report["targets"] if target["status"] != "measured"] == ["xgboost"]
@@ -79,6 +91,43 @@ def test_rehearsal_runs_every_stage_past_a_failure_and_reports_no_time(tmp_path,
     assert not any({"value", "detail", "met"} & target.keys() for target in report["targets"])
     assert "rehearsal" in done.stdout
     assert (tmp_path / "copy" / "gpu-check-emulated-gpu.json").read_text() == text
+
+
+def test_the_sanitizer_goes_on_after_a_case_that_ends_its_process(runner, tmp_path, monkeypatch):
+    # The last argument is the first case to run. Case 2 crashes.
+    (tmp_path / "compute-sanitizer").write_text(
+        f"""#!/bin/sh
+        for first; do :; done
+        for case in $(seq $first {len(VARIANTS) - 1}); do
+            echo "{CASE_HEADING}$case"
+            [ $case != 2 ] || exit 7
+        done"""
+    )
+    (tmp_path / "compute-sanitizer").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert sanitize(runner, tmp_path, "memcheck", 100)["reason"] == "exit status 7"
+    begun = (tmp_path / "memcheck.log").read_text().splitlines()
+    assert begun == [f"{CASE_HEADING}{case}" for case in range(len(VARIANTS))]
+
+
+def test_a_folder_of_tests_that_crashes_or_hangs_leaves_a_traceback_and_spoils_no_other(runner, tmp_path):
+    bodies = {"crashes": "os.abort()", "hangs": "assert 6 * 7 == 41", "passes": "pass"}
+    for name, body in bodies.items():
+        (tmp_path / "suite" / name).mkdir(parents=True)
+        source = f"import os, time, pytest\npytestmark = pytest.mark.cuda\ndef test_first(): {body}\n"
+        source += "def test_second(): time.sleep(3600)\n" * (name == "hangs")
+        (tmp_path / "suite" / name / f"test_{name}.py").write_text(source)
+    results = []
+    for folder in folders_of_tests(tmp_path / "suite"):
+        runner.deadline = time.monotonic() + (10 if folder.name == "hangs" else 60)
+        results.append(run_tests(runner, tmp_path, folder, tmp_path / "suite"))
+    assert [result.get("reason") for result in results] == ["exit status -6", "out of time", None]
+    assert "in test_first" in (tmp_path / "suite-crashes.log").read_text()
+    assert "assert (6 * 7) == 41" in (tmp_path / "suite-hangs.log").read_text()
+
+
+def test_a_case_that_hangs_leaves_time_for_the_later_ones():
+    assert deadlines(end=100, seconds=60, n_jobs=3) == [80, 90, 100]
 
 
 def test_device_peak_sees_memory_that_is_gone_by_the_end(cuda):

@@ -1,15 +1,21 @@
 import os
+import signal
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks import meters
+from benchmarks import meters, programs
 from benchmarks.errors import Failed, NotRun
-from benchmarks.gpu_check import run_command
+from benchmarks.programs import run_program
 from benchmarks.target import Figure, Target, at_least, at_most
 from benchmarks.units import readable
+
+
+def python(code):
+    return [sys.executable, "-c", f"import os, signal, time; {code}"]
 
 
 def test_each_call_has_a_process_of_its_own(runner):
@@ -23,19 +29,39 @@ def test_an_error_or_a_death_is_reported_with_its_cause(runner):
         runner.call(os._exit, 3)
 
 
-def test_work_past_the_deadline_is_ended(runner):
-    runner.deadline = time.monotonic() + 0.1
+def test_work_past_the_deadline_is_interrupted_and_logs_where_it_was(runner, tmp_path):
+    runner.call(os.getpid)  # starts the fork server
+    runner.deadline, runner.log = time.monotonic() + 2, tmp_path / "log"
     with pytest.raises(Failed, match="out of time"):
         runner.call(time.sleep, 3600)
+    assert "== sleep(3600,)" in runner.log.read_text()
+    assert "KeyboardInterrupt" in runner.log.read_text()
     with pytest.raises(Failed, match="out of time"):
-        run_command([sys.executable, "-c", "import time; time.sleep(3600)"], runner.deadline)
+        runner.call(os.getpid)
 
 
-def test_a_command_that_fails_or_is_absent_says_so():
-    with pytest.raises(Failed, match="exit status 4"):
-        run_command([sys.executable, "-c", "raise SystemExit(4)"], time.monotonic() + 60)
+def test_a_program_past_the_deadline_is_interrupted_even_from_a_background_job(tmp_path):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with pytest.raises(Failed, match="out of time"):
+            run_program(python("time.sleep(3600)"), time.monotonic() + 2, tmp_path / "log")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert "KeyboardInterrupt" in (tmp_path / "log").read_text()
+
+
+def test_a_program_that_ignores_the_interrupt_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setattr(programs, "GRACE_SECONDS", 0.2)
+    deaf = python("signal.signal(signal.SIGINT, signal.SIG_IGN); print(os.getpid()); time.sleep(3600)")
+    with pytest.raises(Failed, match="out of time"):
+        run_program(deaf, time.monotonic() + 2, tmp_path / "log")
+    assert not Path("/proc", (tmp_path / "log").read_text().strip()).exists()
+
+
+def test_a_program_that_fails_or_is_absent_says_so(tmp_path):
+    assert run_program(python("raise SystemExit(4)"), time.monotonic() + 60, tmp_path / "log") == 4
     with pytest.raises(NotRun, match="no-such-program"):
-        run_command(["no-such-program"], time.monotonic() + 60)
+        run_program(["no-such-program"], time.monotonic() + 60, tmp_path / "log")
 
 
 def test_host_peak_counts_memory_freed_inside_and_none_from_before():

@@ -40,8 +40,7 @@ class Workspace:
     def active(self) -> Iterator[None]:
         """Make this the calling thread's device and allocator. An error keeps no arrays alive."""
         # In a pooled block, compute-sanitizer cannot see where one array ends and the next begins.
-        unpooled = not self._is_private and os.environ.get("GPUTREE_CUDA_POOL") == "0"
-        allocator = None if unpooled else self._pool.malloc
+        allocator = None if os.environ.get("GPUTREE_CUDA_POOL") == "0" else self._pool.malloc
         with cupy.cuda.Device(self.device_id), cupy.cuda.using_allocator(allocator):
             try:
                 yield
