@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from gputree.cli.dialect import Dialect, is_parquet
-from gputree.cli.flags import panel
+from gputree.cli.flags import help_panel
 from gputree.cli.messages import CommandError, warn
 from gputree.extras import import_extra
 
 if TYPE_CHECKING:
-    from gputree.cli.spread import SpreadTable
+    from gputree.cli.partitioned import PartitionedTable
 
-option = panel("A Dask cluster (for Parquet; the workers read the files)")
+option = help_panel("A Dask cluster (for Parquet; the workers read the files)")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class ClusterFlags:
 
 
 @contextmanager
-def open_cluster(flags: ClusterFlags, path: Path, dialect: Dialect) -> Iterator["SpreadTable | None"]:
+def open_cluster(flags: ClusterFlags, path: Path, dialect: Dialect) -> Iterator["PartitionedTable | None"]:
     """None if the flags ask for no cluster."""
     if not flags.given:
         yield None
@@ -44,9 +44,9 @@ def open_cluster(flags: ClusterFlags, path: Path, dialect: Dialect) -> Iterator[
     if path.exists() and not is_parquet(path):
         raise CommandError(f"{path}: --scheduler and --workers need a Parquet file or a folder of them")
     distributed = import_extra("distributed", "dask")
-    from gputree.cli.spread import SpreadTable
+    from gputree.cli.partitioned import PartitionedTable
 
-    table = SpreadTable(path, dialect)
+    table = PartitionedTable(path, dialect)
     with _join(distributed, flags.scheduler) if flags.scheduler else _start(distributed, flags.workers):
         yield table
 

@@ -1,4 +1,4 @@
-"""One column of a sheet as a given kind, or an error that names the column, row and cell."""
+"""One column of a table as a given kind, or an error that names the column, row and cell."""
 
 import re
 from collections.abc import Collection
@@ -6,64 +6,48 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli import cells
-from gputree.cli.cells import Cells
 from gputree.cli.dialect import Dialect
 from gputree.cli.messages import flag, quoted
 from gputree.cli.notation import describe_recalled
-from gputree.cli.sheet import Sheet
+from gputree.cli.source import SourceTable
+from gputree.columns import cells
+from gputree.columns.cells import Cells
+from gputree.columns.kinds import AMOUNT, ANY_DATE, NUMBER_STYLES, WITH_UNIT, decoded, is_number, is_string
 
 PLURALS = {"number": "numbers", "boolean": "true or false", "datetime": "dates", "duration": "durations"}
-# Decimal and thousands marks, the likeliest first.
-NUMBER_STYLES = [(".", None), (",", None), (".", ","), (",", ".")]
-NUMBER_STYLES += [(decimal, mark) for mark in " '\u2019\u00a0\u202f" for decimal in ".,"]
-# Money, percentages, and negatives as accountants write them.
-AMOUNT = r"[-+(]?[$€£¥₹] ?[-+]?\d[\d., ]*\)?|[-+]?\d[\d.,]*\s?[-%$€£¥₹]|\(\d[\d.,]*\)"
-# A number with a unit or any sign beside it. A few such values are ordinary categories, as in "<5".
-WITH_UNIT = r"[^\pL\d]{0,2}\d[\d.,]*([^\pL\d]{1,2}|(?-i:[a-z]{1,3})| ?°[CF]| \pL[\pL/²³]{0,7})?"
 DATE_ORDERS = ["%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%d %B %Y"]
 DATE_FORMATS = [order.replace(" ", mark) for order in DATE_ORDERS for mark in "/-. "]
 DATE_FORMATS += ["%b %d, %Y", "%B %d, %Y"]
 TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-DATE_STYLES = "|".join(
-    [
-        r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-        r"\d\d?/\d\d?/\d\d",
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-        r"\d\d?[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?",
-        r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d\d?,? \d{4}",
-    ]
-)
 DATES_TRIED = 1000
-ANY_DATE = f"({DATE_STYLES})([T ,].*)?"
 
 
-def column_of(sheet: Sheet, name: str, kept_words: Collection[object] = ()) -> Cells:
+def column_of(source: SourceTable, name: str, kept_words: Collection[object] = ()) -> Cells:
     """The column with its missing cells null. Kept words are values, though they look missing."""
-    column = cells.decoded(sheet.table[name])
-    numbers = sheet.missing_numbers
-    if cells.is_number(column.type):
+    column = decoded(source.table[name])
+    numbers = source.missing_numbers
+    if is_number(column.type):
         return cells.without_numbers(column, [number for number in numbers if number not in kept_words])
-    if not cells.is_string(column.type):
+    if not is_string(column.type):
         return column
-    text = cells.trimmed(column) if sheet.is_text else column
-    words = [*sheet.missing_words, *cells.spellings(text, numbers, sheet.dialect.point)]
+    text = cells.trimmed(column) if source.is_text else column
+    words = [*source.missing_words, *cells.spellings(text, numbers, source.dialect.point)]
     return cells.without_words(text, [word for word in words if word not in kept_words])
 
 
-def convert(sheet: Sheet, name: str, text: Cells, kind: str, way_out: str = "") -> Cells:
+def convert(source: SourceTable, name: str, text: Cells, kind: str, way_out: str = "") -> Cells:
     try:
         if kind == "number":
-            return cells.to_numbers(text, sheet.dialect)
+            return cells.to_numbers(text, source.dialect.text_format)
         if kind == "boolean":
             return cells.to_booleans(text)
-        return cells.to_dates(text, sheet.dialect.date_format)
-    except cells.StrayCell as stray:
-        cell = text[stray.index].as_py()
-        advice = _advice(text, cell, kind, sheet.dialect)
-        aside = f"or {way_out}" if way_out else describe_recalled(sheet.recalled)
-        raise sheet.error(
-            f"column {quoted(name)} should hold {PLURALS[kind]}, but {sheet.cell(name, stray.index)}; "
+        return cells.to_dates(text, source.dialect.date_format)
+    except cells.InvalidCell as invalid:
+        cell = text[invalid.index].as_py()
+        advice = _advice(text, cell, kind, source.dialect)
+        aside = f"or {way_out}" if way_out else describe_recalled(source.recalled)
+        raise source.error(
+            f"column {quoted(name)} should hold {PLURALS[kind]}, but {source.cell(name, invalid.index)}; "
             f"{advice}{aside and f' ({aside})'}"
         ) from None
 

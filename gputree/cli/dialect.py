@@ -10,15 +10,16 @@ from typing import Annotated, Literal
 
 import pyarrow as pa
 
-from gputree.cli.flags import panel
+from gputree.cli.flags import help_panel
 from gputree.cli.messages import CommandError, quoted
+from gputree.columns.cells import TextFormat
 from gputree.problem import MAX_ROWS
 
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 TAB_SUFFIXES = (".tsv", ".tab")
 LONGEST_CELL = 2**31 - 1
-option = panel("Reading a text file")
+option = help_panel("Reading a text file")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Dialect:
     @property
     def point(self) -> str:
         return self.decimal or "."
+
+    @property
+    def text_format(self) -> TextFormat:
+        return TextFormat(self.point, self.thousands, self.date_format)
 
     @property
     def has_header(self) -> bool:

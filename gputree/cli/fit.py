@@ -8,15 +8,15 @@ import typer
 
 from gputree.backends import choose_backend
 from gputree.cli import report, scoring
-from gputree.cli.choosing import Training, choose_training
+from gputree.cli.choosing import TrainingSet, choose_training
 from gputree.cli.cluster import ClusterFlags, open_cluster
 from gputree.cli.dialect import Dialect
-from gputree.cli.features import Choices
+from gputree.cli.features import ColumnFlags
 from gputree.cli.flags import TableFile
 from gputree.cli.messages import CommandError
 from gputree.cli.notation import remember
 from gputree.cli.parameters import MachineFlags, TreeFlags, make_estimator
-from gputree.cli.reading import read_sheet
+from gputree.cli.reading import read_source
 from gputree.cli.target import Task
 from gputree.cli.writing import check_output
 from gputree.export.wording import counted, printable
@@ -46,7 +46,7 @@ def fit(
             f"auto is cv up to {scoring.MOST_CROSS_VALIDATED_ROWS:,} rows, then sample.",
         ),
     ] = "auto",
-    choices: Choices,
+    column_flags: ColumnFlags,
     tree: TreeFlags,
     dialect: Dialect,
     machine: MachineFlags,
@@ -61,19 +61,23 @@ def fit(
         raise CommandError("--prune does not work on a cluster; use --ccp-alpha or --max-depth")
     if not cluster.given:
         choose_backend(machine.backend)
-    with open_cluster(cluster, file, dialect) as spread:
-        sheet = spread.sample(target) if spread else read_sheet(file, dialect, [target])
-        if spread:
-            choices = spread.keep_repeating_text(sheet, target, choices)
-        training = choose_training(sheet, target, task or tree.implied_task(), choices)
+    with open_cluster(cluster, file, dialect) as partitioned:
+        source = partitioned.sample(target) if partitioned else read_source(file, dialect, [target])
+        if partitioned:
+            column_flags = partitioned.keep_repeating_text(source, target, column_flags)
+        training = choose_training(source, target, task or tree.implied_task(), column_flags)
         model = make_estimator(training, tree, machine)
-        _section(report.describe_columns(sheet, training, spread.n_rows if spread else sheet.table.num_rows))
+        n_rows = partitioned.n_rows if partitioned else source.table.num_rows
+        _section(report.describe_columns(source, training, n_rows))
         _section(report.describe_task(training))
         # The text of a large file need not stay in memory during the fit.
-        del sheet
+        del source
 
         start = time.perf_counter()
-        model = spread.fit(model, training) if spread else model.fit(training.table, training.target.values)
+        if partitioned:
+            model = partitioned.fit(model, training)
+        else:
+            model.fit(training.table, training.target.values)
         seconds = time.perf_counter() - start
     remember(model, dialect)
     # Saved first, so that interrupting the score loses nothing.
@@ -97,7 +101,7 @@ def fit(
     print("Not saved: --out MODEL saves the model" if out is None else f"Saved to {printable(str(out))}")
 
 
-def _score_section(model: Any, training: Training, method: scoring.Method, seed: int) -> str:
+def _score_section(model: Any, training: TrainingSet, method: scoring.Method, seed: int) -> str:
     if len(training.target.values) < scoring.FEWEST_ROWS:
         return f"No score: it takes at least {scoring.FEWEST_ROWS} rows"
     try:

@@ -16,7 +16,7 @@ TableFile = Annotated[
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by fit or by model.save.")]
 
 
-def panel(title: str) -> Callable[..., Any]:
+def help_panel(title: str) -> Callable[..., Any]:
     """typer.Option, for the flags under one heading of --help."""
     return functools.partial(typer.Option, rich_help_panel=title)
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from gputree.cli.dialect import Dialect, numbered_rows, open_bytes
 from gputree.cli.messages import CommandError, flag, listed, quoted, warn
-from gputree.cli.sheet import Sheet
+from gputree.cli.source import SourceTable
 from gputree.export.wording import counted
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -113,23 +113,23 @@ def explain_uneven_rows(path: Path, dialect: Dialect, wanted: Collection[str]) -
     return "has one line and no rows below it" if place is None else None
 
 
-def absent_columns(sheet: Sheet, absent: Sequence[str], purpose: str) -> CommandError:
-    names = sheet.table.column_names
+def absent_columns(source: SourceTable, absent: Sequence[str], purpose: str) -> CommandError:
+    names = source.table.column_names
     by_lower_case = {name.lower(): name for name in names}
     close = difflib.get_close_matches(absent[0].lower(), by_lower_case, n=1, cutoff=0.75)
-    if sheet.is_text and not sheet.dialect.has_header:
+    if source.is_text and not source.dialect.has_header:
         advice = f"its columns are {listed(names)}; name them with --names"
-    elif sheet.is_text and _header_looks_like_data(sheet):
+    elif source.is_text and _header_looks_like_data(source):
         advice = f"its first row reads {listed(names, 5)}; {NO_HEADER_ADVICE}"
     elif close:
         advice = f"the nearest is {quoted(by_lower_case[close[0]])}"
     else:
         advice = f"its columns are {listed(names)}"
-    return sheet.error(f"has no column {listed(absent)} {purpose}; {advice}")
+    return source.error(f"has no column {listed(absent)} {purpose}; {advice}")
 
 
-def _header_looks_like_data(sheet: Sheet) -> bool:
-    head = sheet.table.slice(0, ROWS_SEARCHED)
+def _header_looks_like_data(source: SourceTable) -> bool:
+    head = source.table.slice(0, ROWS_SEARCHED)
     like_data = [
         bool(re.fullmatch(r"[-+]?[\d.,]+", name)) or name in map(str.strip, cells.to_pylist())
         for name, cells in zip(head.column_names, head.columns, strict=True)
@@ -137,20 +137,20 @@ def _header_looks_like_data(sheet: Sheet) -> bool:
     return sum(like_data) > len(like_data) / 2
 
 
-def check_swallowed_rows(sheet: Sheet) -> None:
+def check_swallowed_rows(source: SourceTable) -> None:
     """A stray quote makes one cell of the rows below it, and the parser sees nothing wrong."""
-    sep = sheet.dialect.separator(sheet.path)
-    for name, cells in zip(sheet.table.column_names, sheet.table.columns, strict=True):
+    sep = source.dialect.separator(source.path)
+    for name, cells in zip(source.table.column_names, source.table.columns, strict=True):
         broken = pc.match_substring(cells, "\n")
         if not pc.any(broken).as_py():
             continue
         separators = pc.count_substring(cells, sep).to_numpy()
-        suspects = np.flatnonzero(broken.to_numpy() & (separators >= sheet.table.num_columns - 1))
+        suspects = np.flatnonzero(broken.to_numpy() & (separators >= source.table.num_columns - 1))
         if len(suspects):
             # A strict pass raises where the quote is never properly closed.
-            deque(numbered_rows(sheet.path, sheet.dialect, strict=True), maxlen=0)
+            deque(numbered_rows(source.path, source.dialect, strict=True), maxlen=0)
             warn(
-                f"{sheet.path}: in column {quoted(name)}, row {sheet.row_number(suspects[0])} holds "
+                f"{source.path}: in column {quoted(name)}, row {source.row_number(suspects[0])} holds "
                 f"{quoted(cells[suspects[0]].as_py())}, which looks like several rows joined by a stray quote"
             )
             return

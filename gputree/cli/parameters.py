@@ -10,16 +10,16 @@ from typing import Annotated, Any, Literal
 import typer
 
 import gputree
-from gputree.cli.choosing import Training
-from gputree.cli.flags import panel
+from gputree.cli.choosing import TrainingSet
+from gputree.cli.flags import help_panel
 from gputree.cli.messages import CommandError, listed, quoted
 from gputree.cli.scoring import FEWEST_ROWS
 from gputree.cli.target import Task
 
 REGRESSION_CRITERIA = ("squared_error", "poisson")
 Criterion = Literal["gini", "entropy", "log_loss", "squared_error", "poisson"]
-tree_option = panel("The tree")
-machine_option = panel("The machine (none of these changes the result)")
+tree_option = help_panel("The tree")
+machine_option = help_panel("The machine (none of these changes the result)")
 
 
 def parse_size(text: str) -> int:
@@ -98,7 +98,7 @@ class TreeFlags:
         list[str] | None,
         tree_option(metavar="COLUMN=1", help="Predictions only rise (1) or fall (-1) with it. Repeatable."),
     ] = None
-    random_state: Annotated[int | None, _count("Seed for ties, random choices and the score.", 0)] = None
+    random_state: Annotated[int | None, _count("Seed for ties, random column_flags and the score.", 0)] = None
 
     def implied_task(self) -> Task | None:
         if self.criterion in REGRESSION_CRITERIA:
@@ -106,7 +106,7 @@ class TreeFlags:
         return "classification" if self.criterion or self.class_weight else None
 
 
-def make_estimator(training: Training, tree: TreeFlags, machine: MachineFlags) -> Any:
+def make_estimator(training: TrainingSet, tree: TreeFlags, machine: MachineFlags) -> Any:
     classifies = training.target.task == "classification"
     parameters = {name: value for name, value in vars(tree).items() if value is not None and name != "prune"}
     if tree.prune and tree.ccp_alpha is not None:
@@ -131,7 +131,7 @@ def make_estimator(training: Training, tree: TreeFlags, machine: MachineFlags) -
     return estimators[tree.prune](**parameters, **machine.parameters())
 
 
-def _class_weights(given: list[str], training: Training) -> Any:
+def _class_weights(given: list[str], training: TrainingSet) -> Any:
     if given == ["balanced"]:
         return "balanced"
     labels = {str(label): label for label in training.target.class_counts}

@@ -17,7 +17,7 @@ from gputree.cli.matching import as_read, match_columns
 from gputree.cli.messages import CommandError, quoted, tell
 from gputree.cli.notation import describe_recalled, not_overridden, with_notation
 from gputree.cli.parameters import MachineFlags
-from gputree.cli.reading import read_sheet
+from gputree.cli.reading import read_source
 from gputree.cli.writing import check_output, check_table_name, write_table
 from gputree.export.wording import counted, printable
 from gputree.model.record import Notation
@@ -67,16 +67,16 @@ def predict(
         raise CommandError(f"--probabilities is for classification, and {model_file} is a regression tree")
     recalled = Notation() if ignore_fit_flags else not_overridden(record.notation, dialect)
     wanted = [as_read(column.name) for column in record.columns if column.name]
-    sheet = replace(read_sheet(file, with_notation(dialect, recalled), wanted), recalled=recalled)
-    kept = {name: sheet.table[name] for name in split_names(sheet, keep, "--keep")}
-    results = _results(model, match_columns(sheet, record.columns), probabilities)
+    source = replace(read_source(file, with_notation(dialect, recalled), wanted), recalled=recalled)
+    kept = {name: source.table[name] for name in split_names(source, keep, "--keep")}
+    results = _results(model, match_columns(source, record.columns), probabilities)
     if clashing := [name for name in kept if name in results]:
         raise CommandError(f"--keep {quoted(clashing[0])} has the name of a result; rename that column")
     if note := describe_recalled(recalled):
         tell("note", f"{file}: {note}")
     write_table(pa.table(kept | results), out)
     if out is not None:
-        print(f"Wrote {counted(sheet.table.num_rows, 'prediction')} to {printable(str(out))}")
+        print(f"Wrote {counted(source.table.num_rows, 'prediction')} to {printable(str(out))}")
 
 
 def _results(model: Any, table: pa.Table, probabilities: bool) -> dict[str, pa.Array]:

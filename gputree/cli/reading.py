@@ -12,10 +12,10 @@ import pyarrow.fs
 import pyarrow.parquet
 
 from gputree.cli import layout
-from gputree.cli.cells import trimmed
 from gputree.cli.dialect import Dialect, is_parquet, open_bytes
 from gputree.cli.messages import CommandError, listed
-from gputree.cli.sheet import Sheet
+from gputree.cli.source import SourceTable
+from gputree.columns.cells import trimmed
 from gputree.export.wording import counted
 
 # The longest row that can be read.
@@ -27,14 +27,14 @@ SCAN_OPTIONS = {
 }
 
 
-def read_sheet(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> Sheet:
+def read_source(path: Path, dialect: Dialect, wanted: Collection[str] = ()) -> SourceTable:
     """Read all of a table. The wanted column names only help to say what is wrong with it."""
     with reading(path):
         if is_parquet(path):
-            return Sheet(path, dialect, open_parquet(path).to_table(**SCAN_OPTIONS))
-        sheet = _read_text(path, dialect, wanted)
-    layout.check_swallowed_rows(sheet)
-    return sheet
+            return SourceTable(path, dialect, open_parquet(path).to_table(**SCAN_OPTIONS))
+        source = _read_text(path, dialect, wanted)
+    layout.check_swallowed_rows(source)
+    return source
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def _parquet_schema(file: Path) -> pa.Schema:
         raise CommandError(f"{file}: is not a Parquet file, or is damaged or cut short") from error
 
 
-def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> Sheet:
+def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> SourceTable:
     try:
         table = _parse(path, dialect, skip_blank_lines=True)
         if table.num_columns == 1 and table.column_names[0].strip() in (*wanted, "f0"):
@@ -113,7 +113,7 @@ def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> Sheet:
         raise CommandError(
             f"{path}: has {counted(table.num_columns, 'column')}, but --names gives {len(names)}"
         )
-    return Sheet(path, dialect, table.rename_columns(names))
+    return SourceTable(path, dialect, table.rename_columns(names))
 
 
 def _parse(path: Path, dialect: Dialect, skip_blank_lines: bool) -> pa.Table:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import gputree
-from gputree.cli.choosing import Training
+from gputree.cli.choosing import TrainingSet
 from gputree.cli.features import Feature
 from gputree.cli.messages import listed
 from gputree.cli.scoring import Score, measures
-from gputree.cli.sheet import Sheet
+from gputree.cli.source import SourceTable
 from gputree.export.wording import column_names, counted, printable, shorten, statistic
 
 MOST_COLUMNS_LISTED = 20
@@ -32,12 +32,12 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"  {line}".rstrip() for line in lines)
 
 
-def describe_columns(sheet: Sheet, training: Training, n_rows: int) -> str:
-    """The sheet is a sample if it has fewer than `n_rows`."""
-    size = f"{counted(n_rows, 'row')} and {counted(sheet.table.num_columns, 'column')}"
-    heading = f"Read {size} from {printable(str(sheet.path))}"
-    if sheet.table.num_rows < n_rows:
-        heading += f"\nThe counts below, and the score, are of a sample of {sheet.table.num_rows:,} rows"
+def describe_columns(source: SourceTable, training: TrainingSet, n_rows: int) -> str:
+    """The table is a sample if it has fewer than `n_rows`."""
+    size = f"{counted(n_rows, 'row')} and {counted(source.table.num_columns, 'column')}"
+    heading = f"Read {size} from {printable(str(source.path))}"
+    if source.table.num_rows < n_rows:
+        heading += f"\nThe counts below, and the score, are of a sample of {source.table.num_rows:,} rows"
     return f"{heading}\n{aligned(column_rows(training.features))}"
 
 
@@ -53,7 +53,7 @@ def column_rows(features: Sequence[Feature]) -> list[tuple[str, str, str]]:
     return rows + ([(counted(len(plain), "column"), "number", listed(plain, 3))] if folded else [])
 
 
-def describe_task(training: Training) -> str:
+def describe_task(training: TrainingSet) -> str:
     target = training.target
     if target.task == "classification":
         counts = list(target.class_counts.items())
@@ -109,5 +109,5 @@ def describe_tree(model: Any, levels: int | None, with_gaps: Sequence[str] | Non
     return "\n".join(["The tree" if whole else "Top of the tree", *lines])
 
 
-def describe_score(score: Score, training: Training) -> str:
+def describe_score(score: Score, training: TrainingSet) -> str:
     return f"Score {score.method}\n{aligned(measures(score, training.target))}"

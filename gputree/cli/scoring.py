@@ -90,14 +90,14 @@ def measures(score: Score, target: Target) -> list[tuple[str, str, str]]:
             ),
             ("balanced accuracy", f"{recalls.mean():.3f}", f"always one class: {1 / len(counts):.3f}"),
         ]
-    errors, spread = score.predicted - truth, truth - truth.mean()
+    errors, deviations = score.predicted - truth, truth - truth.mean()
     found = [
-        (name, statistic(size(errors)), f"always the mean: {statistic(size(spread))}")
+        (name, statistic(size(errors)), f"always the mean: {statistic(size(deviations))}")
         for name, size in [
             ("mean absolute error", lambda misses: np.abs(misses).mean()),
             ("root mean squared error", lambda misses: np.sqrt(np.square(misses).mean())),
         ]
     ]
     if np.ptp(truth):
-        found.insert(0, ("R2", f"{1 - np.square(errors).sum() / np.square(spread).sum():.3f}", ""))
+        found.insert(0, ("R2", f"{1 - np.square(errors).sum() / np.square(deviations).sum():.3f}", ""))
     return found

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.arrays import Array
-from gputree.cli import cells
-from gputree.cli.cells import Cells
 from gputree.cli.converting import convert
-from gputree.cli.features import kind_of, warn_of_look_alikes
-from gputree.cli.guessing import guess_kind, is_identifier
+from gputree.cli.features import warn_of_near_duplicates
 from gputree.cli.messages import quoted
-from gputree.cli.sheet import Sheet
+from gputree.cli.source import SourceTable
+from gputree.columns import cells
+from gputree.columns.cells import Cells
+from gputree.columns.kinds import is_identifier, is_string, kind_of, kind_of_text
 from gputree.export.wording import counted
 
 Task = Literal["classification", "regression"]
@@ -37,25 +37,25 @@ class Target:
         return {entry["values"]: entry["counts"] for entry in sorted(counts, key=lambda e: -e["counts"])}
 
 
-def read_target(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Target:
+def read_target(source: SourceTable, name: str, column: Cells, task: Task | None) -> Target:
     """`column` has no missing cells."""
     kind = kind_of(column.type)
     if kind not in ("number", "boolean", "category"):
-        raise sheet.error(f"the target {quoted(name)} holds {column.type}; it must hold labels or numbers")
-    numbers = None if task == "classification" else _numbers(sheet, name, column, task)
+        raise source.error(f"the target {quoted(name)} holds {column.type}; it must hold labels or numbers")
+    numbers = None if task == "classification" else _numbers(source, name, column, task)
     if numbers is None:
         if task is None and kind == "category" and is_identifier(column):
-            raise sheet.error(
+            raise source.error(
                 f"the target {quoted(name)} has {pc.count_distinct(column).as_py():,} distinct texts in "
                 f"{len(column):,} rows; if they really are classes, add --task classification"
             )
-        return Target(name, "classification", _labels(sheet, name, column), "")
+        return Target(name, "classification", _labels(source, name, column), "")
     if task is None and (numbers == np.round(numbers)).all():
         distinct = len(pc.unique(numbers))
         found = counted(distinct, "distinct whole number")
         if distinct <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) // 2)):
             reason = f"{found}; --task regression treats them as amounts" if distinct > 2 else ""
-            return Target(name, "classification", _labels(sheet, name, column), reason)
+            return Target(name, "classification", _labels(source, name, column), reason)
         if distinct <= MOST_LIKELY_CLASSES:
             return Target(
                 name, "regression", numbers, f"{found}; --task classification treats them as labels"
@@ -63,53 +63,55 @@ def read_target(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Ta
     return Target(name, "regression", numbers, "")
 
 
-def read_as_chosen_target(sheet: Sheet, target: Target, column: Cells) -> Array:
+def read_more_targets(source: SourceTable, target: Target, column: Cells) -> Array:
     """More rows of a Parquet target whose task is settled. They have no missing cells."""
     if target.task == "regression":
-        return read_target(sheet, target.name, column, "regression").values
+        return read_target(source, target.name, column, "regression").values
     return (column.cast(pa.string()) if target.values.dtype == object else column).to_numpy()
 
 
-def _numbers(sheet: Sheet, name: str, column: Cells, task: Task | None) -> Array | None:
+def _numbers(source: SourceTable, name: str, column: Cells, task: Task | None) -> Array | None:
     """None if the column holds labels."""
-    if cells.is_string(column.type):
-        if task is None and not (sheet.is_text and guess_kind(column, sheet.dialect) == "number"):
+    if is_string(column.type):
+        if task is None and not (
+            source.is_text and kind_of_text(column, source.dialect.text_format) == "number"
+        ):
             return None
-        column = convert(sheet, name, column, "number", "use --task classification")
+        column = convert(source, name, column, "number", "use --task classification")
     elif task is None and pa.types.is_boolean(column.type):
         return None
     numbers = column.to_numpy().astype(np.float64)
     if not (finite := np.isfinite(numbers)).all():
-        raise sheet.error(
-            f"the target {quoted(name)} must be finite, but {sheet.cell(name, finite.argmin())}"
+        raise source.error(
+            f"the target {quoted(name)} must be finite, but {source.cell(name, finite.argmin())}"
         )
     return numbers
 
 
-def _labels(sheet: Sheet, name: str, column: Cells) -> Array:
+def _labels(source: SourceTable, name: str, column: Cells) -> Array:
     """Labels stay as they were written: 007 and 1.0 remain text, so that predictions read the same."""
     if pa.types.is_floating(column.type) and not pc.all(pc.equal(column, pc.round(column))).as_py():
         # scikit-learn's checks take fractions for a regression target.
         column = column.cast(pa.string())
-    if not cells.is_string(column.type):
+    if not is_string(column.type):
         return column.to_numpy()
     distinct = pc.unique(column)
-    if sheet.is_text and pc.all(cells.matches(distinct, cells.PLAIN_INTEGER)).as_py():
+    if source.is_text and pc.all(cells.matches(distinct, cells.PLAIN_INTEGER)).as_py():
         return column.cast(pa.int64()).to_numpy()
-    if sheet.is_text and pc.all(cells.number_mask(distinct, sheet.dialect)).as_py():
-        _check_one_spelling(sheet, name, column, distinct)
-    warn_of_look_alikes(sheet, name, column, distinct.to_pylist())
+    if source.is_text and pc.all(cells.number_mask(distinct, source.dialect.text_format)).as_py():
+        _check_one_spelling(source, name, column, distinct)
+    warn_of_near_duplicates(source, name, column, distinct.to_pylist())
     return np.array(distinct.to_pylist(), object)[pc.index_in(column, distinct).to_numpy()]
 
 
-def _check_one_spelling(sheet: Sheet, name: str, column: Cells, distinct: pa.Array) -> None:
-    numbers = cells.to_numbers(distinct, sheet.dialect).to_pylist()
+def _check_one_spelling(source: SourceTable, name: str, column: Cells, distinct: pa.Array) -> None:
+    numbers = cells.to_numbers(distinct, source.dialect.text_format).to_pylist()
     spellings: dict[float, str] = {}
     for number, label in zip(numbers, distinct.to_pylist(), strict=True):
         # 01 and 1 can be two codes, but 1.0 and 1 are one number.
         if (earlier := spellings.setdefault(number, label)) != label and not (earlier + label).isdigit():
-            cell = sheet.cell(name, pc.index(column, label).as_py())
-            raise sheet.error(
+            cell = source.cell(name, pc.index(column, label).as_py())
+            raise source.error(
                 f"in the target {quoted(name)}, {cell} where an earlier row has {quoted(earlier)}; "
                 "write each class one way, or use --task regression"
             )

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from gputree.cli import cells
 from gputree.cli.dialect import Dialect, compression_of, is_parquet, suffix_of
 from gputree.cli.messages import CommandError, quoted, warn
+from gputree.columns import cells
+from gputree.columns.kinds import decoded, is_string
 from gputree.export.rules import spreadsheet_text
 from gputree.storage.atomic import replacing
 
@@ -77,24 +78,24 @@ def _write_text(table: pa.Table, file: Any, separator: str) -> None:
         file.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
 
     header = pa.chunked_array([table.column_names])
-    write([_inert(header, "the header").to_pylist()])
-    columns = [_inert(table[name], f"column {quoted(name)}") for name in table.column_names]
-    inert = pa.table(columns, table.column_names)
-    for batch in inert.to_batches(ROWS_AT_A_TIME):
+    write([_escape_formulas(header, "the header").to_pylist()])
+    columns = [_escape_formulas(table[name], f"column {quoted(name)}") for name in table.column_names]
+    escaped = pa.table(columns, table.column_names)
+    for batch in escaped.to_batches(ROWS_AT_A_TIME):
         write(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
 
-def _inert(column: cells.Cells, place: str) -> cells.Cells:
+def _escape_formulas(column: cells.Cells, place: str) -> cells.Cells:
     """Text that a spreadsheet will not run. A signed number or a lone sign is no formula, and stays."""
-    column = cells.decoded(column) if pa.types.is_dictionary(column.type) else column
-    if not cells.is_string(column.type):
+    column = decoded(column) if pa.types.is_dictionary(column.type) or is_string(column.type) else column
+    if not is_string(column.type):
         return column
-    inert = cells.map_distinct(
+    escaped = cells.map_distinct(
         column, lambda text: text if HARMLESS.fullmatch(text) else spreadsheet_text(text), column.type
     )
-    if (index := cells.first(pc.not_equal(inert, column))) >= 0:
+    if (index := cells.first(pc.not_equal(escaped, column))) >= 0:
         warn(
             f"in {place}, text such as {quoted(column[index])} is written with a leading apostrophe, so that "
             "no spreadsheet runs it as a formula; --out FILE.parquet keeps it unchanged"
         )
-    return inert
+    return escaped

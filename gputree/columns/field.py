@@ -48,14 +48,6 @@ class Field:
             return np.where(self.present, _microseconds(self.values), np.nan)
         return self.values if self.absent is None else np.where(self.absent, np.nan, self.values)
 
-    def merges_in_float64(self) -> bool:
-        timed = self.values.dtype.kind in "mM"
-        if not timed and not exceeds_exact_integers(self.values):
-            return self.merged
-        present = self.present
-        exact = self.values[present].view(np.int64) if timed else self.values[present]
-        return _count_distinct(exact) > _count_distinct(self.numbers()[present].astype(np.float64))
-
     @cached_property
     def factors(self) -> tuple[list[Any], Array]:
         """The distinct values as plain Python objects, and each row's position among them, -1 if missing."""
@@ -75,22 +67,11 @@ def field_of_array(values: Array) -> Field:
     return Field(kinds.get(values.dtype.kind, "number"), values)
 
 
-def exceeds_exact_integers(values: Any) -> bool:
-    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
-        return False
-    return max(values.max().item(), -values.min().item()) > EXACT_INTEGERS
-
-
 def fits_float32(values: Array) -> bool:
     if np.can_cast(values.dtype, np.float32):
         return True
     with np.errstate(over="ignore"):
         return not np.any((values.astype(np.float32) != values) & (values == values))
-
-
-def _count_distinct(values: Array) -> int:
-    ordered = np.sort(values)
-    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
 
 
 def _microseconds(times: Array) -> Array:

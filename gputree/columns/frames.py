@@ -9,30 +9,27 @@ import pyarrow as pa
 
 from gputree.arrays import Array
 from gputree.columns.field import ColumnError, Field, describe, field_of_array, fits_float32
-from gputree.columns.table import Table, checked_shape
+from gputree.columns.kinds import decoded, is_string, kind_of
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _ROWS_TO_RULE_OUT_FLOAT32 = 1024
 
 
-def frame_table(X: Any) -> Table | None:
+def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     """None if X is no data frame."""
     if isinstance(X, pa.RecordBatch):
         X = pa.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy {type(X).__name__}: collect it first, or use gputree.dask.")
-    if not isinstance(frame, nw.DataFrame):
-        return None
-    shape, names = checked_shape(frame.shape), _names(frame.columns)
-    if (matrix := _own_matrix(frame)) is not None:
-        return Table(X, shape, names, matrix=matrix)
-    fields = (
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def frame_fields(frame: nw.DataFrame[Any], names: tuple[str, ...] | None) -> tuple[Field, ...]:
+    return tuple(
         _series_field(series, describe(names[position] if names else None, position))
         for position, series in enumerate(frame.iter_columns())
     )
-    return Table(X, shape, names, fields=tuple(fields))
 
 
 def take_rows(X: Any, rows: Array) -> Any:
@@ -53,14 +50,15 @@ def has_nulls(values: Any) -> bool:
     return isinstance(data, nw.Series) and data.null_count() > 0
 
 
-def _names(labels: list[Any]) -> tuple[str, ...] | None:
+def column_names(frame: nw.DataFrame[Any]) -> tuple[str, ...] | None:
+    labels = frame.columns
     others = [label for label in labels if not isinstance(label, str)]
     if 0 < len(others) < len(labels):
         raise ColumnError(f"Column names must be all strings or all not, but {others[0]!r} is among strings.")
     return None if others else tuple(map(str, labels))
 
 
-def _own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
+def own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
     """pandas keeps columns of one float type in one matrix, which then needs no copy."""
     if not frame.implementation.is_pandas():
         return None
@@ -100,26 +98,23 @@ def _cells_field(cells: Array, column: str) -> Field:
 def _arrow_field(values: Any, column: str) -> Field:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
-    kind = values.type
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(values.type):
         return _dictionary_field(values, column)
-    if kind in _TEXT_TYPES:
+    kind = kind_of(values.type)
+    if kind is None:
+        raise _unusable(column, f"its type is {values.type}")
+    if kind == "category":
         field = _dictionary_field(values.cast(pa.large_string()).dictionary_encode(), column)
         return replace(field, has_categorical_dtype=False)
-    if pa.types.is_null(kind) or pa.types.is_floating(kind):
-        return field_of_array(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        filled = values.fill_null(False if pa.types.is_boolean(kind) else 0)
-        return replace(field_of_array(filled.to_numpy(zero_copy_only=False)), absent=_nulls(values))
-    if pa.types.is_decimal(kind):
-        # Arrow's direct cast does not always round to the nearest float.
-        floats = values.cast(pa.string()).cast(pa.float64())
-        merged = len(floats.unique()) < len(values.unique())
-        return replace(_arrow_field(floats, column), merged=merged)
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
-        zone = kind.tz if pa.types.is_timestamp(kind) else None
-        return replace(field_of_array(values.to_numpy(zero_copy_only=False)), time_zone=zone)
-    raise _unusable(column, f"its type is {kind}")
+    if kind in ("datetime", "duration"):
+        zone = values.type.tz if pa.types.is_timestamp(values.type) else None
+        return Field(kind, values.to_numpy(zero_copy_only=False), time_zone=zone)
+    if kind == "boolean" or pa.types.is_integer(values.type):
+        filled = values.fill_null(False if kind == "boolean" else 0)
+        return Field(kind, filled.to_numpy(zero_copy_only=False), _nulls(values))
+    floats = decoded(values).cast(pa.float64())
+    merged = pa.types.is_decimal(values.type) and len(floats.unique()) < len(values.unique())
+    return Field(kind, floats.to_numpy(zero_copy_only=False), merged=merged)
 
 
 def _dictionary_field(values: Any, column: str) -> Field:
@@ -127,7 +122,7 @@ def _dictionary_field(values: Any, column: str) -> Field:
     if isinstance(entries.type, pa.ExtensionType):
         # The intervals of `pandas.cut`, and periods, are known by their text.
         entries = pa.array([str(entry) for entry in entries.to_pandas()], pa.string())
-    if entries.type not in _TEXT_TYPES:
+    if not is_string(entries.type):
         field = _arrow_field(values.dictionary_decode(), column)
         return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
     if entries.null_count:

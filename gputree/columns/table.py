@@ -77,23 +77,20 @@ def read_table(X: Any) -> Table:
     if sparse.issparse(X):
         return _sparse_table(X)
     # Arrays of numbers need neither narwhals nor Arrow, so only other input imports them.
-    if not isinstance(X, np.ndarray | list | tuple):
-        from gputree.columns.frames import frame_table
-
-        if (table := frame_table(X)) is not None:
-            return table
+    if not isinstance(X, np.ndarray | list | tuple) and (table := _frame_table(X)) is not None:
+        return table
     cells = as_array(X, "X")
     if cells.dtype.kind in "biufc" and not np.ma.is_masked(cells):
         return matrix_table(np.asarray(cells))
     from gputree.columns.frames import cell_fields
 
-    return Table(cells, checked_shape(cells.shape), fields=cell_fields(cells))
+    return Table(cells, _checked_shape(cells.shape), fields=cell_fields(cells))
 
 
 def matrix_table(
     matrix: AnyArray, xp: ModuleType = np, to_host: Callable[[AnyArray], Array] = np.asarray
 ) -> Table:
-    shape = checked_shape(matrix.shape)
+    shape = _checked_shape(matrix.shape)
     matrix = matrix.astype(_builder_dtype(matrix.dtype), copy=False)
     return Table(matrix, shape, matrix=matrix, xp=xp, to_host=to_host)
 
@@ -109,7 +106,7 @@ def as_array(cells: Any, argument: str) -> Array:
     return np.asarray(array) if isinstance(array, np.matrix) else array
 
 
-def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) != 2:
         raise ValueError(
             f"X must have two dimensions, rows and columns, but its shape is {shape}. Reshape your data: "
@@ -141,8 +138,18 @@ def _builder_dtype(dtype: np.dtype) -> np.dtype:
     return dtype.newbyteorder("=")
 
 
+def _frame_table(X: Any) -> Table | None:
+    from gputree.columns import frames
+
+    if (frame := frames.as_frame(X)) is None:
+        return None
+    shape, names, matrix = _checked_shape(frame.shape), frames.column_names(frame), frames.own_matrix(frame)
+    fields = frames.frame_fields(frame, names) if matrix is None else ()
+    return Table(frame.to_native(), shape, names, matrix, fields)
+
+
 def _sparse_table(X: Any) -> Table:
-    shape = checked_shape(X.shape)
+    shape = _checked_shape(X.shape)
     rows = X.tocsr()
     if not rows.has_canonical_format:
         rows = rows.copy()

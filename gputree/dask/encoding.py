@@ -1,6 +1,6 @@
 """From partitions to the builder's Data, in the numbers that the whole table would get.
 
-Each partition is surveyed where it lies, the client merges the surveys, and each is then encoded.
+Each partition is profiled where it lies, the client merges the profiles, and each is then encoded.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,13 @@ from sklearn.base import is_classifier
 from gputree.arrays import Array
 from gputree.backends import to_host
 from gputree.columns.encode import encode
-from gputree.columns.survey import Survey, categorical_mask, make_columns, merge_surveys, survey_table
+from gputree.columns.profile import (
+    ColumnProfile,
+    categorical_mask,
+    make_columns,
+    merge_profiles,
+    profile_table,
+)
 from gputree.dask.partitions import Partition
 from gputree.dask.pool import DaskPool
 from gputree.estimators import inputs, parameters
@@ -33,7 +39,7 @@ class Encoded(NamedTuple):
 class _Findings(NamedTuple):
     n_rows: int
     n_outputs: int
-    surveys: list[Survey]
+    profiles: list[ColumnProfile]
     # For each output of a classifier: the labels that occur here, and the rows of each.
     labels: tuple[Array, ...]
     counts: list[Array]
@@ -48,8 +54,8 @@ class _Labelling(NamedTuple):
 
 def encode_partitions(pool: DaskPool, partitions: Sequence[Future], model: Any) -> Encoded:
     classifies = is_classifier(model)
-    surveys = [pool.submit(_survey, part, model.categorical_features, classifies) for part in partitions]
-    filled = [pair for pair in zip(partitions, pool.fetch(surveys), strict=True) if pair[1]]
+    profiles = [pool.submit(_profile, part, model.categorical_features, classifies) for part in partitions]
+    filled = [pair for pair in zip(partitions, pool.fetch(profiles), strict=True) if pair[1]]
     findings = [found for _, found in filled]
     _check_alike(findings)
     n_rows = sum(found.n_rows for found in findings)
@@ -58,7 +64,7 @@ def encode_partitions(pool: DaskPool, partitions: Sequence[Future], model: Any) 
     if classifies:
         classes, labellings = _number_classes(findings, model.class_weight)
         warn_of_many_classes(classes, n_rows)
-    columns = make_columns(merge_surveys(found.surveys for found in findings))
+    columns = make_columns(merge_profiles(found.profiles for found in findings))
     settings = parameters.make_settings(model, n_rows, columns, classes, findings[0].n_outputs)
     parts = [
         pool.submit(_encode, partition, columns, labelling, settings.criterion)
@@ -88,20 +94,20 @@ def no_rows_error() -> ValueError:
     return ValueError("X is empty: none of its partitions has a row.")
 
 
-def _survey(partition: Partition, categorical_features: Any, classifies: bool) -> _Findings | None:
+def _profile(partition: Partition, categorical_features: Any, classifies: bool) -> _Findings | None:
     if is_empty(partition):
         return None
     table = inputs.read_input(partition.X).dense()
     y, weights = read_labelled(partition)
-    surveys = survey_table(table, categorical_mask(table, categorical_features), weights)
+    profiles = profile_table(table, categorical_mask(table, categorical_features), weights)
     labels, numbers = encode_labels(y) if classifies else ((), y[:, :0])
-    return _Findings(len(y), y.shape[1], surveys, labels, [np.bincount(output) for output in numbers.T])
+    return _Findings(len(y), y.shape[1], profiles, labels, [np.bincount(output) for output in numbers.T])
 
 
 def _check_alike(findings: Sequence[_Findings]) -> None:
     if not findings:
         raise no_rows_error()
-    if len({(found.n_outputs, *(survey.name for survey in found.surveys)) for found in findings}) > 1:
+    if len({(found.n_outputs, *(profile.name for profile in found.profiles)) for found in findings}) > 1:
         raise ValueError("The partitions do not all have the same columns, in the same order.")
 
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from gputree.arrays import AnyArray
 from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
-from gputree.columns.survey import categorical_mask, make_columns, survey_table
+from gputree.columns.profile import categorical_mask, make_columns, profile_table
 from gputree.columns.table import Table, as_array, matrix_table, read_table
 from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
@@ -31,7 +31,7 @@ def check_row_limit(n_rows: int) -> None:
 def learn_columns(table: Table, categorical_features: Any, weights: AnyArray | None) -> tuple[Column, ...]:
     categorical = categorical_mask(table, categorical_features)
     counted = to_host(weights) if weights is not None and categorical.any() else None
-    return make_columns(survey_table(table, categorical, counted))
+    return make_columns(profile_table(table, categorical, counted))
 
 
 def check_same_columns(model: Any, table: Table, columns: Sequence[Column]) -> None:

@@ -147,6 +147,17 @@ def test_formulas_stay_text_in_csv_and_are_untouched_in_parquet(command):
     assert pq.read_table("p.parquet").to_pydict() == {"prediction": labels}
 
 
+@pytest.mark.parametrize(
+    "stored", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())], ids=str
+)
+def test_a_kept_formula_stays_text_however_parquet_stores_it(command, stored):
+    if stored == pa.string_view() and int(pa.__version__.split(".")[0]) < 21:
+        pytest.skip("this pyarrow does not write string views to Parquet")
+    notes = pa.array(["=1+1", "plain"], stored)
+    command.fit("--drop note", write_columns("t.parquet", note=notes, x=[0, 1], y=["a", "b"]))
+    assert [row["note"] for row in command.ok("predict m t.parquet --keep note").rows] == ["'=1+1", "plain"]
+
+
 def test_the_name_of_the_output_gives_its_format(fitted):
     assert fitted.ok("predict m t.csv --keep size --out p.tsv.gz").out == "Wrote 24 predictions to p.tsv.gz\n"
     with gzip.open("p.tsv.gz", "rt") as file:
@@ -174,7 +185,7 @@ def test_a_write_that_fails_leaves_the_earlier_file(fitted, monkeypatch):
 
     write("earlier", "p.csv")
     # The new file is open by the time this is called.
-    monkeypatch.setattr(writing, "_inert", fill_the_disk)
+    monkeypatch.setattr(writing, "_escape_formulas", fill_the_disk)
     assert fitted.error("predict m t.csv --out p.csv") == "p.csv: No space left on device"
     assert Path("p.csv").read_text() == "earlier"
     assert sorted(os.listdir()) == ["m", "p.csv", "t.csv"]

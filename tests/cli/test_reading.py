@@ -131,6 +131,17 @@ def test_a_file_without_a_header(command, clean_tree):
     assert "has 3 columns, but --names gives 2" in command.error("fit t.csv --target y --names x,y")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_every_column_is_read_as_written_whatever_the_header_holds(command, encoding):
+    names = ["f1", "f0", "007", "two\nlines, and a comma", *(f"x{k}" for k in range(300)), "y"]
+    rows = [[code] * (len(names) - 1) + [code[-1]] for code in ["007", "008"] * 5]
+    content = "\ufeff\n" + as_text([names, *rows])
+    command.fit(write(content.encode(encoding)), "--encoding", encoding)
+    columns = saved_columns()
+    assert list(columns) == names[:-1]
+    assert {column.categories for column in columns.values()} == {("007", "008")}
+
+
 def test_decimal_commas_do_not_pass_for_separators_in_a_file_without_a_header(command):
     assert "--sep ';'" in command.error("fit --no-header --target column2", write("1,5;a\n3,5;b\n"))
     command.ok("fit t.csv --no-header --target column2 --sep ,")

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from gputree.columns.encode import encode
-from gputree.columns.survey import categorical_mask, make_columns, survey_table
+from gputree.columns.profile import categorical_mask, make_columns, profile_table
 from gputree.columns.table import read_table
 
 # Each makes its library's table from an Arrow table.
@@ -21,13 +21,13 @@ LIBRARIES = {
 each_library = pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
 
 
-def surveyed(X, categorical_features="from_dtype", weights=None):
+def profiled(X, categorical_features="from_dtype", weights=None):
     table = read_table(X).dense()
-    return survey_table(table, categorical_mask(table, categorical_features), weights)
+    return profile_table(table, categorical_mask(table, categorical_features), weights)
 
 
 def learn(X, categorical_features="from_dtype", weights=None):
-    columns = make_columns(surveyed(X, categorical_features, weights))
+    columns = make_columns(profiled(X, categorical_features, weights))
     return columns, encoded(X, columns)
 
 

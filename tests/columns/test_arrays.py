@@ -1,6 +1,8 @@
 """Arrays, lists and sparse matrices."""
 
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,3 +119,15 @@ def test_repeated_sparse_entries_are_summed_without_changing_the_input():
 def test_sparse_input_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="40,000,000,000 bytes when dense, and the limit is 4,294,967,296"):
         learn(sparse.csr_array((100_000, 100_000)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_an_array_of_numbers_passes_through_three_files(dtype):
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(Path(frame.f_code.co_filename)))
+    try:
+        learn(np.ones((4, 2), dtype))
+    finally:
+        sys.setprofile(None)
+    ours = {file.stem for file in called if file.parent == Path(table.__file__).parent}
+    assert ours == {"table", "profile", "encode"}

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.columns.survey import make_columns, merge_surveys
-from tests.columns.encoding import each_library, encoded, learn, surveyed
+from gputree.columns.profile import make_columns, merge_profiles
+from tests.columns.encoding import each_library, encoded, learn, profiled
 
 pytestmark = pytest.mark.filterwarnings("error")
 TABLE = pd.DataFrame({"size": [1.5, 2.5], "zip": [900, 100], "town": ["b", "a"]})
@@ -84,7 +84,7 @@ def test_weights_count_as_repeated_rows():
         assert learn(X, [0], weights.astype(float))[0] == learn(X.repeat(weights, axis=0), [0])[0]
 
 
-def test_the_surveys_of_parts_merge_into_the_columns_of_the_whole():
+def test_the_profiles_of_parts_merge_into_the_columns_of_the_whole():
     rng = np.random.default_rng(0)
     whole = pd.DataFrame(
         {
@@ -95,7 +95,7 @@ def test_the_surveys_of_parts_merge_into_the_columns_of_the_whole():
     )
     parts = [whole[:1], whole[1:300], whole[300:]]
     with pytest.warns(UserWarning, match="pooled"):
-        columns = make_columns(merge_surveys(surveyed(part) for part in parts))
+        columns = make_columns(merge_profiles(profiled(part) for part in parts))
         expected, matrix = learn(whole)
     assert columns == expected
     assert_array_equal(np.concatenate([encoded(part, columns) for part in parts]), matrix)
@@ -104,12 +104,12 @@ def test_the_surveys_of_parts_merge_into_the_columns_of_the_whole():
 @pytest.mark.parametrize("other", [[1.5], pd.Categorical([1])])
 def test_parts_of_different_kinds_are_refused(other):
     with pytest.raises(ValueError, match="'x' is not of one kind"):
-        merge_surveys([surveyed(pd.DataFrame({"x": ["a"]})), surveyed(pd.DataFrame({"x": other}))])
+        merge_profiles([profiled(pd.DataFrame({"x": ["a"]})), profiled(pd.DataFrame({"x": other}))])
 
 
 def test_a_part_with_no_value_takes_the_kind_of_the_others():
-    parts = [surveyed(pd.DataFrame({"x": values})) for values in ([None], ["a"])]
-    assert make_columns(merge_surveys(parts))[0].categories == ("a",)
+    parts = [profiled(pd.DataFrame({"x": values})) for values in ([None], ["a"])]
+    assert make_columns(merge_profiles(parts))[0].categories == ("a",)
 
 
 @each_library
@@ -137,7 +137,7 @@ def test_words_and_codes_draw_no_warning(cells):
 
 
 def test_a_stray_cell_is_judged_on_all_parts_together():
-    parts = [surveyed(pa.table({"x": cells})) for cells in (["tbd"], ["1", "2"])]
+    parts = [profiled(pa.table({"x": cells})) for cells in (["tbd"], ["1", "2"])]
     with pytest.warns(UserWarning, match="but also 'tbd'"):
-        make_columns(merge_surveys(parts))
-    make_columns(merge_surveys([parts[1], parts[0], parts[0]]))
+        make_columns(merge_profiles(parts))
+    make_columns(merge_profiles([parts[1], parts[0], parts[0]]))

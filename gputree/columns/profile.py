@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.columns.field import ColumnError, Field, describe, exceeds_exact_integers
+from gputree.columns.field import EXACT_INTEGERS, ColumnError, Field, describe
 from gputree.columns.table import Table
 from gputree.model.column import Column, Kind
 from gputree.model.tree import MAX_CATEGORIES
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnProfile:
     """What some rows show of one column."""
 
     name: str | None
@@ -60,28 +60,28 @@ def categorical_mask(table: Table, categorical_features: Any) -> Array:
     return mask
 
 
-def survey_table(table: Table, categorical: Array, weights: Array | None = None) -> list[Survey]:
-    """Survey a dense table. `weights`, on the host, matter only where a column is categorical."""
+def profile_table(table: Table, categorical: Array, weights: Array | None = None) -> list[ColumnProfile]:
+    """Profile a dense table. `weights`, on the host, matter only where a column is categorical."""
     plain = np.zeros(table.shape[1], bool)
-    if table.matrix is not None and not exceeds_exact_integers(table.matrix):
+    if table.matrix is not None and not _exceeds_exact_integers(table.matrix):
         plain = categorical == 0
     kind: Kind = "boolean" if table.matrix is not None and table.matrix.dtype == bool else "number"
     return [
-        Survey(table.name(position), kind)
+        ColumnProfile(table.name(position), kind)
         if plain[position]
-        else _survey(table.field(position), table.name(position), position, categorical[position], weights)
+        else _profile(table.field(position), table.name(position), position, categorical[position], weights)
         for position in range(table.shape[1])
     ]
 
 
-def merge_surveys(parts: Iterable[Sequence[Survey]]) -> list[Survey]:
-    """The surveys of a whole table, from those of its parts."""
-    return [_merge(surveys, position) for position, surveys in enumerate(zip(*parts, strict=True))]
+def merge_profiles(parts: Iterable[Sequence[ColumnProfile]]) -> list[ColumnProfile]:
+    """The profiles of a whole table, from those of its parts."""
+    return [_merge(profiles, position) for position, profiles in enumerate(zip(*parts, strict=True))]
 
 
-def make_columns(surveys: Sequence[Survey]) -> tuple[Column, ...]:
+def make_columns(profiles: Sequence[ColumnProfile]) -> tuple[Column, ...]:
     """Number the categories, and warn of whatever the numbers cannot keep apart."""
-    return tuple(_column(survey, position) for position, survey in enumerate(surveys))
+    return tuple(_column(profile, position) for position, profile in enumerate(profiles))
 
 
 def _position(table: Table, entry: Any) -> int:
@@ -102,13 +102,15 @@ def _position(table: Table, entry: Any) -> int:
     return int(entry)
 
 
-def _survey(field: Field, name: str | None, position: int, categorical: int, weights: Array | None) -> Survey:
+def _profile(
+    field: Field, name: str | None, position: int, categorical: int, weights: Array | None
+) -> ColumnProfile:
     blank = not field.present.any()
     if not categorical:
         if field.kind == "category" and not blank:
             raise ColumnError(f"{describe(name, position)} holds text but is not among categorical_features.")
         kind: Kind = "number" if field.kind == "category" else field.kind
-        return Survey(name, kind, field.time_zone, None, field.merges_in_float64(), blank)
+        return ColumnProfile(name, kind, field.time_zone, None, _merges_in_float64(field), blank)
     if field.kind in ("datetime", "duration"):
         raise ColumnError(f"{describe(name, position)} holds dates or durations, which cannot be categories.")
     labels, positions = field.factors
@@ -118,56 +120,76 @@ def _survey(field: Field, name: str | None, position: int, categorical: int, wei
     for label, count in zip(labels, rows.tolist(), strict=True):
         if count:
             counts[label] += int(count)
-    return Survey(name, "category", counts=counts, blank=blank, undeclared=bool(categorical == _TEXT))
+    return ColumnProfile(name, "category", counts=counts, blank=blank, undeclared=bool(categorical == _TEXT))
 
 
-def _merge(surveys: Sequence[Survey], position: int) -> Survey:
-    seen = [survey for survey in surveys if not survey.blank] or [surveys[0]]
+def _merges_in_float64(field: Field) -> bool:
+    timed = field.values.dtype.kind in "mM"
+    if not timed and not _exceeds_exact_integers(field.values):
+        return field.merged
+    present = field.present
+    exact = field.values[present].view(np.int64) if timed else field.values[present]
+    return _count_distinct(exact) > _count_distinct(field.numbers()[present].astype(np.float64))
+
+
+def _exceeds_exact_integers(values: Any) -> bool:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        return False
+    return max(values.max().item(), -values.min().item()) > EXACT_INTEGERS
+
+
+def _count_distinct(values: Array) -> int:
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
+
+
+def _merge(profiles: Sequence[ColumnProfile], position: int) -> ColumnProfile:
+    seen = [profile for profile in profiles if not profile.blank] or [profiles[0]]
     counts: Counter[Any] = Counter()
-    for survey in seen:
-        counts.update(survey.counts)
-    if len({survey.kind for survey in seen}) > 1 or len({isinstance(label, str) for label in counts}) > 1:
+    for profile in seen:
+        counts.update(profile.counts)
+    if len({profile.kind for profile in seen}) > 1 or len({isinstance(label, str) for label in counts}) > 1:
         raise ColumnError(f"{describe(seen[0].name, position)} is not of one kind in all parts of the table.")
     return replace(
         seen[0],
         counts=counts if seen[0].kind == "category" else None,
-        merges_in_float64=any(survey.merges_in_float64 for survey in seen),
+        merges_in_float64=any(profile.merges_in_float64 for profile in seen),
     )
 
 
-def _column(survey: Survey, position: int) -> Column:
-    if survey.merges_in_float64:
+def _column(profile: ColumnProfile, position: int) -> Column:
+    if profile.merges_in_float64:
         warnings.warn(
-            f"{describe(survey.name, position)} has distinct values that are equal in float64, so no split "
+            f"{describe(profile.name, position)} has distinct values that are equal in float64, so no split "
             "can part them. Subtract an offset from it, or list it in categorical_features.",
             stacklevel=2,
         )
-    if not survey.counts:
-        return Column(survey.name, survey.kind, time_zone=survey.time_zone)
-    if survey.undeclared:
-        _warn_of_numbers_as_text(survey.counts, describe(survey.name, position))
-    labels = sorted(survey.counts)
+    if not profile.counts:
+        return Column(profile.name, profile.kind, time_zone=profile.time_zone)
+    if profile.undeclared:
+        _warn_of_numbers_as_text(profile.counts, describe(profile.name, position))
+    labels = sorted(profile.counts)
     if len(labels) <= MAX_CATEGORIES:
-        return Column(survey.name, "category", tuple(labels))
+        return Column(profile.name, "category", tuple(labels))
     # The sort is stable, so among equally rare values the last in order are pooled.
-    labels.sort(key=survey.counts.__getitem__, reverse=True)
+    labels.sort(key=profile.counts.__getitem__, reverse=True)
     kept, pooled = sorted(labels[: MAX_CATEGORIES - 1]), sorted(labels[MAX_CATEGORIES - 1 :])
     warnings.warn(
-        f"{describe(survey.name, position)} has {len(labels):,} categories and the cap is {MAX_CATEGORIES}: "
+        f"{describe(profile.name, position)} has {len(labels):,} categories and the cap is {MAX_CATEGORIES}: "
         f"the rarest {len(pooled):,} are pooled into one.",
         stacklevel=2,
     )
-    return Column(survey.name, "category", tuple(kept), tuple(pooled))
+    return Column(profile.name, "category", tuple(kept), tuple(pooled))
 
 
 def _warn_of_numbers_as_text(counts: Counter[Any], column: str) -> None:
     """One stray cell makes a file reader give a whole column of numbers as text."""
-    strays = [label for label in counts if not _NUMBER.fullmatch(label)]
-    if 2 * sum(counts[label] for label in strays) >= counts.total():
+    words = [label for label in counts if not _NUMBER.fullmatch(label)]
+    if 2 * sum(counts[label] for label in words) >= counts.total():
         return
-    if not strays and not any("." in label for label in counts):
+    if not words and not any("." in label for label in counts):
         return  # whole numbers kept as text are codes, such as 007
-    commonest = min(strays, key=lambda label: (-counts[label], label), default=None)
+    commonest = min(words, key=lambda label: (-counts[label], label), default=None)
     content = "numbers as text" if commonest is None else f"mostly numbers, but also {commonest!r}"
     warnings.warn(
         f"{column} holds {content}, so it is taken as categories, which have no order. Convert it to "

@@ -5,13 +5,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.dialect import Dialect
 from gputree.columns.field import EXACT_INTEGERS
 
 Cells: TypeAlias = pa.ChunkedArray
@@ -22,31 +22,21 @@ TRUE_OR_FALSE = "true|false"
 PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
 
-class StrayCell(Exception):
+@dataclass(frozen=True)
+class TextFormat:
+    """How numbers and dates are written."""
+
+    decimal: str = "."
+    thousands: str | None = None
+    # For strptime. ISO 8601 is always read.
+    date_format: str | None = None
+
+
+class InvalidCell(Exception):
     """The cell at `index` is not of its column's kind."""
 
     def __init__(self, index: int) -> None:
         self.index = index
-
-
-def is_string(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
-
-
-def decoded(cells: Cells) -> Cells:
-    """Parquet's other ways of storing text and numbers, as the plain ones."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_string_view(cells.type):
-        return cells.cast(pa.string())
-    if pa.types.is_decimal(cells.type):
-        # The direct cast is not correctly rounded.
-        return cells.cast(pa.string()).cast(pa.float64())
-    return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
 
 
 def matches(text: Cells, pattern: str) -> Cells:
@@ -109,13 +99,13 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
     return rf"[-+{MINUS_SIGN}]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity|nan)"
 
 
-def number_mask(text: Cells, dialect: Dialect) -> Cells:
-    return matches(text, number_pattern(dialect.point, dialect.thousands))
+def number_mask(text: Cells, written: TextFormat) -> Cells:
+    return matches(text, number_pattern(written.decimal, written.thousands))
 
 
 def _require(fitting: Cells) -> None:
     if (index := first(pc.invert(fitting))) >= 0:
-        raise StrayCell(index)
+        raise InvalidCell(index)
 
 
 def plain_numbers(text: Cells) -> Cells | None:
@@ -126,11 +116,11 @@ def plain_numbers(text: Cells) -> Cells | None:
         return None
 
 
-def to_numbers(text: Cells, dialect: Dialect) -> Cells:
-    numbers = plain_numbers(text) if dialect.point == "." else None
+def to_numbers(text: Cells, written: TextFormat) -> Cells:
+    numbers = plain_numbers(text) if written.decimal == "." else None
     if numbers is None:
-        _require(number_mask(text, dialect))
-        for mark, plain in [(dialect.thousands, ""), (dialect.point, "."), (MINUS_SIGN, "-")]:
+        _require(number_mask(text, written))
+        for mark, plain in [(written.thousands, ""), (written.decimal, "."), (MINUS_SIGN, "-")]:
             text = pc.replace_substring(text, mark, plain) if mark else text
         numbers = text.cast(pa.float64())
     if (pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS:
@@ -161,6 +151,6 @@ def to_dates(text: Cells, date_format: str | None) -> Cells:
     zoned = bool(dates and dates[0] and dates[0].tzinfo)
     for cell, date in zip(distinct, dates, strict=True):
         if date is None or bool(date.tzinfo) != zoned:
-            raise StrayCell(pc.index(text, cell).as_py())
+            raise InvalidCell(pc.index(text, cell).as_py())
     kind = pa.timestamp("us", "UTC" if zoned else None)
     return pa.chunked_array([dates], kind).take(pc.index_in(text, distinct))

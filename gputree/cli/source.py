@@ -15,7 +15,7 @@ from gputree.model.record import Notation
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SourceTable:
     """From a text file every column is text, as written. From Parquet each has the file's type."""
 
     path: Path
@@ -43,7 +43,7 @@ class Sheet:
         words = (word.replace(self.dialect.point, ".") for word in self.missing_words)
         return [float(word) for word in words if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", word)]
 
-    def keep_rows(self, kept: Array) -> "Sheet":
+    def keep_rows(self, kept: Array) -> "SourceTable":
         positions = np.flatnonzero(kept) if self.positions is None else self.positions[kept]
         return replace(self, table=self.table.filter(kept), positions=positions)
 
