@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -110,10 +110,11 @@ def open_bytes(path: Path) -> pa.NativeFile:
 def numbered_rows(
     path: Path, dialect: Dialect, *, strict: bool = False, blank: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and cells, for messages only: pyarrow keeps no line numbers."""
+    """Each row's line number and cells. pyarrow keeps no line numbers, and cannot read just one row."""
     csv.field_size_limit(LONGEST_CELL)
     with io.TextIOWrapper(open_bytes(path), dialect.codec, errors="replace", newline="") as text:
-        lines = islice(text, dialect.skip_rows, None)
+        # pyarrow drops a byte-order mark that the codec has left.
+        lines = islice(chain([text.readline().removeprefix("\ufeff")], text), dialect.skip_rows, None)
         reader = csv.reader(lines, delimiter=dialect.separator(path), strict=strict)
         line = dialect.skip_rows + 1
         try:

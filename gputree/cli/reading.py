@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.fs
 import pyarrow.parquet
 
 from gputree.cli import layout
-from gputree.cli.dialect import Dialect, is_parquet, open_bytes
+from gputree.cli.dialect import Dialect, is_parquet, numbered_rows, open_bytes
 from gputree.cli.messages import CommandError, listed
 from gputree.cli.source import SourceTable
 from gputree.columns.cells import trimmed
@@ -118,8 +118,9 @@ def _read_text(path: Path, dialect: Dialect, wanted: Collection[str]) -> SourceT
 
 def _parse(path: Path, dialect: Dialect, skip_blank_lines: bool) -> pa.Table:
     """Every cell as text: typed here, "007" would lose its zeros and a stray cell would pass unseen."""
+    _, first_row = next(numbered_rows(path, dialect), (0, []))
     # Arrow takes types by column name, so the columns go by its own names and the header is read as a row.
-    as_text = {f"f{place}": pa.string() for place in range(_count_columns(path, dialect))}
+    as_text = {f"f{place}": pa.string() for place in range(len(first_row))}
     with open_bytes(path) as stream:
         table = pyarrow.csv.read_csv(
             stream,
@@ -140,25 +141,6 @@ def _parse(path: Path, dialect: Dialect, skip_blank_lines: bool) -> pa.Table:
     if not dialect.has_header:
         return table
     return table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
-
-
-def _count_columns(path: Path, dialect: Dialect) -> int:
-    """Told to expect one column, Arrow stops at the first row that has more, before it converts a cell."""
-    counts = [1]
-
-    def stop(row: pyarrow.csv.InvalidRow) -> str:
-        counts.append(row.actual_columns)
-        return "error"
-
-    with open_bytes(path) as stream, suppress(pa.ArrowInvalid):
-        pyarrow.csv.read_csv(
-            pa.transcoding_input_stream(stream, dialect.codec, "utf-8").read_buffer(BLOCK_BYTES),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=BLOCK_BYTES, skip_rows=dialect.skip_rows, column_names=["f0"]
-            ),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator(path), invalid_row_handler=stop),
-        )
-    return counts[-1]
 
 
 def _is_blank(row: pyarrow.csv.InvalidRow) -> bool:
