@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gputree.criteria import impurity, information_gain
+from gputree.model.tree import Tree
+from gputree.storage.version1 import open_old_pickles
 
 if TYPE_CHECKING:
     from gputree.estimators import (
@@ -30,6 +32,7 @@ __all__ = [
     "DecisionTreeClassifierCV",
     "DecisionTreeRegressor",
     "DecisionTreeRegressorCV",
+    "Tree",
     "export_graphviz",
     "export_html",
     "export_onnx",
@@ -42,6 +45,9 @@ __all__ = [
     "plot_importances",
     "plot_tree",
 ]
+
+# Here, because unpickling imports this package before it looks for a class.
+open_old_pickles()
 
 
 def __getattr__(name: str) -> Any:

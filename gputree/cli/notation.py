@@ -12,7 +12,7 @@ def remember(model: Any, dialect: Dialect) -> None:
     words = tuple(dict.fromkeys(dialect.missing or ()))
     mark = None if dialect.point == "." else dialect.point
     notation = Notation(mark, dialect.thousands, dialect.date_format, words, dialect.no_default_missing)
-    model._adopt(replace(model._learnt, notation=notation))
+    model._set_fitted(replace(model._fitted, notation=notation))
 
 
 def not_overridden(notation: Notation, given: Dialect) -> Notation:

@@ -1,7 +1,7 @@
 """The ordinary estimators, extended to Dask collections. Any other input is handled in this process."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from gputree import estimators
 from gputree.arrays import AnyArray, Array
@@ -12,26 +12,28 @@ from gputree.dask.partitions import is_lazy, match_partitions
 from gputree.dask.pool import open_pool
 from gputree.dask.prediction import lazy_answers, lazy_leaves, named_shares
 from gputree.dask.sharding import make_shards
-from gputree.estimators.base import GivenAlpha
-from gputree.estimators.fitted import Fitted
+from gputree.estimators.base import BaseTree
 from gputree.estimators.loading import from_record
 from gputree.estimators.parameters import check_parameters
 
 
-class _OnDask(GivenAlpha):
-    def _grow(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+class _OnDask(BaseTree):
+    ccp_alpha: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree: on the current client's workers if X is a Dask collection, else in this process."""
         if not is_lazy(X):
-            return super()._grow(X, y, sample_weight)
+            return super().fit(X, y, sample_weight)
         check_parameters(self)
         partitions = match_partitions(X, y, sample_weight)
         with open_pool() as pool:
-            parts, columns, classes, settings = encode_partitions(pool, pool.compute(partitions), self)
-            shards, job = make_shards(pool, parts, settings)
+            parts, plan = encode_partitions(pool, pool.compute(partitions), self)
+            shards, job = make_shards(pool, parts, plan.settings)
             del parts  # the workers drop them once the shards are joined
             limit = None if self.memory_limit is None else int(self.memory_limit)
-            plan = WorkerPlan(settings, self.backend, self.n_jobs, limit)
-            tree, backend = grow_on_workers(pool, shards, job, plan, bool(self.verbose))
-        return self._describe(tree, columns, classes, backend)
+            worker_plan = WorkerPlan(plan.settings, self.backend, self.n_jobs, limit)
+            tree, backend = grow_on_workers(pool, shards, job, worker_plan, bool(self.verbose))
+        return self._finish_fit(tree, plan, backend, self.ccp_alpha)
 
     def _for_partitions(self) -> Any:
         """An ordinary model. It takes one thread, since a worker runs a partition on each of its own."""
@@ -41,20 +43,20 @@ class _OnDask(GivenAlpha):
         """The number of each row's leaf; lazy for a Dask collection, as the predictions are."""
         return lazy_leaves(self._for_partitions(), X) if is_lazy(X) else super().apply(X)
 
-    def _leaf_answers(self, leaves: AnyArray, answer: Callable[[Array], Array]) -> AnyArray:
+    def _predict_leaves(self, leaves: AnyArray, from_value: Callable[[Array], Array]) -> AnyArray:
         if is_lazy(leaves):
-            return lazy_answers(leaves, answer(self._learnt.tree.value))
-        return super()._leaf_answers(leaves, answer)
+            return lazy_answers(leaves, from_value(self._fitted.tree.value))
+        return super()._predict_leaves(leaves, from_value)
 
 
-class DecisionTreeClassifier(estimators.DecisionTreeClassifier, _OnDask):
+class DecisionTreeClassifier(_OnDask, estimators.DecisionTreeClassifier):
     """`gputree.DecisionTreeClassifier` for Dask arrays and dataframes. It grows the same tree.
 
     `backend`, `n_jobs` and `memory_limit` apply to each worker.
     """
 
-    def _shares(self, X: Any, finish: Any) -> Any:
-        shares, classes = super()._shares(X, finish), self._learnt.classes or ()
+    def _probabilities(self, X: Any, finish: Any) -> Any:
+        shares, classes = super()._probabilities(X, finish), self._fitted.classes or ()
         if isinstance(shares, list):
             return list(map(named_shares, shares, classes))
         return named_shares(shares, classes[0])
@@ -66,7 +68,7 @@ class DecisionTreeClassifier(estimators.DecisionTreeClassifier, _OnDask):
         return super().score(X, y, sample_weight)
 
 
-class DecisionTreeRegressor(estimators.DecisionTreeRegressor, _OnDask):
+class DecisionTreeRegressor(_OnDask, estimators.DecisionTreeRegressor):
     """`gputree.DecisionTreeRegressor` for Dask arrays and dataframes. It grows the same tree.
 
     `backend`, `n_jobs` and `memory_limit` apply to each worker.
@@ -77,3 +79,7 @@ class DecisionTreeRegressor(estimators.DecisionTreeRegressor, _OnDask):
         if is_lazy(X):
             return scores.r_squared(self._for_partitions(), X, y, sample_weight)
         return super().score(X, y, sample_weight)
+
+
+# Pickles then name the public class, wherever it is defined.
+DecisionTreeClassifier.__module__ = DecisionTreeRegressor.__module__ = "gputree.dask"

@@ -10,8 +10,7 @@ from gputree.arrays import Array
 from gputree.backends import to_host
 from gputree.dask.encoding import is_empty, no_rows_error, read_labelled
 from gputree.dask.partitions import Partition, match_partitions
-from gputree.estimators.inputs import no_weight_error
-from gputree.estimators.targets import regression_targets
+from gputree.estimators.inputs import as_bounded_floats, no_weight_error
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -58,7 +57,7 @@ def _accuracy(model: Any, X: Any, y: Array, weights: Array | None) -> float:
 
 def _moments(model: Any, X: Any, y: Array, weights: Array | None) -> list[Array]:
     """For each output: the mean, the variance and the mean squared error."""
-    y = regression_targets(y, "squared_error")
+    y = as_bounded_floats(y, "y")
     predictions = to_host(model.predict(X)).reshape(len(y), -1)
     if predictions.shape != y.shape:
         raise ValueError(f"y has {y.shape[1]} outputs, but the model has {predictions.shape[1]}.")

@@ -15,8 +15,6 @@ from gputree.backends.numpy.matrix import Matrix
 from gputree.backends.sums import Layout
 from gputree.builder.growth import Level
 from gputree.dask.pool import DaskPool
-from gputree.estimators.inputs import no_weight_error
-from gputree.estimators.targets import check_poisson_sums, positive_outputs
 from gputree.problem import Data, Settings
 from gputree.shards import loads
 from gputree.shards.growth import Job
@@ -26,17 +24,12 @@ class _Contents(NamedTuple):
     n_rows: int  # of positive weight
     dtype: np.dtype
     whole_weight: float | None
-    positive_outputs: Array
 
 
 def make_shards(pool: DaskPool, parts: Sequence[Future], settings: Settings) -> tuple[list[Future], Job]:
     """Each shard's Data, and the job of growing the root."""
     contents: list[_Contents] = list(pool.fetch([pool.submit(_inspect, part) for part in parts]))
     n_rows = np.array([own.n_rows for own in contents])
-    if not n_rows.any():
-        raise no_weight_error("sample_weight, times any class_weight,")
-    if settings.criterion == "poisson":
-        check_poisson_sums(np.any([own.positive_outputs for own in contents], axis=0))
     weighted = contents[0].whole_weight is not None
     layout = Layout.of(settings, weighted, are_whole(sum(own.whole_weight or 0 for own in contents)))
 
@@ -84,7 +77,7 @@ def _inspect(data: Data) -> _Contents:
     weights = data.weights
     n_rows = len(data.X) if weights is None else int(np.count_nonzero(weights))
     whole_weight = None if weights is None else whole_total(weights)
-    return _Contents(n_rows, data.X.dtype, whole_weight, positive_outputs(data.targets, weights))
+    return _Contents(n_rows, data.X.dtype, whole_weight)
 
 
 def _sample(data: Data, positions: Array) -> Array:

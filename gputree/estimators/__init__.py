@@ -2,7 +2,7 @@
 
 from gputree.estimators.classifier import DecisionTreeClassifier
 from gputree.estimators.cross_validated import DecisionTreeClassifierCV, DecisionTreeRegressorCV
-from gputree.estimators.loading import from_record, load
+from gputree.estimators.loading import ESTIMATORS, from_record, load
 from gputree.estimators.regressor import DecisionTreeRegressor
 
 __all__ = [
@@ -13,3 +13,7 @@ __all__ = [
     "from_record",
     "load",
 ]
+
+# Pickles then name the public class, wherever it is defined.
+for _estimator in ESTIMATORS:
+    _estimator.__module__ = "gputree"

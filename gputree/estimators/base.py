@@ -1,17 +1,18 @@
-"""What every estimator shares: the parameters, the steps of a fit, and the fitted state."""
+"""What every estimator shares: the parameters, the fitted state, and the methods that read it."""
 
 import os
-from abc import ABCMeta, abstractmethod
+from abc import ABCMeta
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MultiOutputMixin, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Bunch, metadata_routing
+from sklearn.utils import Bunch, estimator_html_repr, metadata_routing
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
@@ -19,19 +20,16 @@ from gputree.columns.encode import encode
 from gputree.columns.table import Table
 from gputree.columns.unseen import warn_of_unseen
 from gputree.estimators import inputs, parameters
-from gputree.estimators.fitted import PLAIN_ATTRIBUTES, Fitted
 from gputree.estimators.single_row import as_one_row_table
-from gputree.estimators.targets import read_targets
+from gputree.estimators.training import FitPlan
 from gputree.export.html import notebook_html
 from gputree.export.rules import Explanation, explain
 from gputree.export.sklearn import to_sklearn
-from gputree.fitting import find_leaves, grow_tree
+from gputree.fitting import find_leaves
 from gputree.model import pruning
-from gputree.model.column import Column
 from gputree.model.record import Record
 from gputree.model.tree import Tree
-from gputree.problem import Data
-from gputree.storage import write_record
+from gputree.storage import from_content, to_content, write_record
 
 
 # The dataclass writes the constructor that scikit-learn asks for: keywords, each stored as it is.
@@ -55,46 +53,53 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     memory_limit: int | None = None
     verbose: bool | int = False
 
-    _attribute_names: ClassVar[tuple[str, ...]] = PLAIN_ATTRIBUTES
+    _criteria: ClassVar[tuple[str, ...]]
+    # The fitted attributes that the record holds by name.
+    _attribute_names: ClassVar[tuple[str, ...]] = ("backend_", "max_features_")
     __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": metadata_routing.UNUSED}
 
-    @abstractmethod
-    def _encode_targets(self, y: AnyArray, weights: AnyArray | None) -> tuple[Any, AnyArray, AnyArray | None]:
-        """The classes (None for regression), and the targets and weights that the builder is given."""
+    def _finish_fit(
+        self, tree: Tree, plan: FitPlan, backend: str, ccp_alpha: float, **attributes: Any
+    ) -> Self:
+        """Prune the grown tree, and make it this model's."""
+        if ccp_alpha > 0:
+            tree = pruning.prune(tree, ccp_alpha)
+        max_features = parameters.count_max_features(self.max_features, len(plan.columns))
+        attributes = {"backend_": backend, "max_features_": max_features, **attributes}
+        criterion = plan.settings.criterion
+        return self._set_fitted(
+            Record(tree, plan.columns, plan.classes, criterion, attributes, float(ccp_alpha))
+        )
 
-    @abstractmethod
-    def _with_alpha(self, ccp_alpha: float) -> Any:
-        """An unfitted estimator like this one that prunes at the given alpha."""
-
-    def _grow(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
-        """Check everything and grow the unpruned tree, leaving the estimator as it is."""
-        parameters.check_parameters(self)
-        resources = parameters.fit_resources(self)
-        with device_of(X):
-            table = inputs.read_input(X)
-            n_rows = table.shape[0]
-            inputs.check_row_limit(n_rows)
-            y = read_targets(y, n_rows)
-            sample_weight = inputs.read_weights(sample_weight, n_rows)
-            classes, targets, weights = self._encode_targets(y, sample_weight)
-            table = table.dense()
-            columns = inputs.learn_columns(table, self.categorical_features, sample_weight)
-            settings = parameters.make_settings(self, n_rows, columns, classes, y.shape[1])
-            data = Data(encode(table, columns), targets, weights)
-            del table, y  # the copies made on the way need not outlive the growing
-            tree = grow_tree(data, settings, resources)
-        return self._describe(tree, columns, classes, resources.backend)
-
-    def _describe(self, tree: Tree, columns: tuple[Column, ...], classes: Any, backend: str) -> Fitted:
-        max_features = parameters.count_max_features(self.max_features, len(columns))
-        attributes = {"backend_": backend, "max_features_": max_features}
-        return Fitted(tree, columns, classes, parameters.canonical_criterion(self), attributes)
-
-    def _adopt(self, fitted: Fitted) -> Self:
-        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
-        self.__dict__ = kept | fitted.public_attributes() | {"_fitted": fitted}
+    def _set_fitted(self, record: Record) -> Self:
+        """All fitted attributes change in one step, so a fit that fails changes nothing."""
+        tree, columns, classes = record.tree, record.columns, record.classes
+        state = vars(self) | record.attributes
+        state |= {"tree_": tree, "n_features_in_": len(columns), "n_outputs_": tree.n_outputs}
+        state.pop("feature_names_in_", None)
+        if columns[0].name is not None:
+            state["feature_names_in_"] = np.array([column.name for column in columns], object)
+        if classes is not None:
+            state["classes_"] = classes[0] if len(classes) == 1 else list(classes)
+            state["n_classes_"] = tree.n_classes[0] if len(classes) == 1 else tree.n_classes
+        self.__dict__ = state | {"_fitted": replace(record, estimator="", parameters={})}
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the record as a model file does, and so names none of our modules."""
+        state = dict(super().__getstate__())
+        if record := state.get("_fitted"):
+            state["_fitted"] = to_content(record)
+            if state.get("tree_") is record.tree:
+                del state["tree_"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("_fitted"), dict):
+            record = from_content(state["_fitted"])
+            state = {"tree_": record.tree, **state, "_fitted": record}
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -105,47 +110,44 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @property
-    def _learnt(self) -> Fitted:
+    def _fitted(self) -> Record:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: call fit first.")
         return vars(self)["_fitted"]
 
     def _record(self) -> Record:
-        fitted = self._learnt
+        """The fitted record with the parameters as they are now, for storage and the exports."""
         # A subclass is saved as the class of ours that it extends.
-        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("gputree.estimators."))
-        return Record(
-            fitted.tree,
-            fitted.columns,
-            fitted.classes,
-            fitted.criterion,
-            ours.__name__,
-            {field.name: getattr(self, field.name) for field in fields(ours)},
-            dict(fitted.attributes),
-            fitted.pruned_at,
-            fitted.notation,
-        )
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__ == "gputree")
+        given = {field.name: getattr(self, field.name) for field in fields(ours)}
+        return replace(self._fitted, estimator=ours.__name__, parameters=given)
+
+    def _with_alpha(self, ccp_alpha: float) -> Any:
+        """An unfitted estimator like this one that prunes at the given alpha."""
+        model = clone(self)
+        model.ccp_alpha = ccp_alpha
+        return model
 
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the impurity decrease of all splits."""
-        return self._learnt.tree.compute_feature_importances()
+        return self._fitted.tree.compute_feature_importances()
 
     @property
     def node_importances_(self) -> Array:
         """Each node's impurity decrease, weighted by its share of all rows."""
-        return self._learnt.tree.compute_node_importances()
+        return self._fitted.tree.compute_node_importances()
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
-        return self._learnt.tree.max_depth
+        return self._fitted.tree.max_depth
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""
-        return self._learnt.tree.n_leaves
+        return self._fitted.tree.n_leaves
 
     def _read_like_fit(self, X: Any) -> Table:
-        columns = self._learnt.columns
+        columns = self._fitted.columns
         table = inputs.read_input(X)
         inputs.check_same_columns(self, table, columns)
         return table
@@ -154,7 +156,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """The number of each row's leaf. Input is checked whatever `check_input` says."""
         with device_of(X):
             table = self._read_like_fit(X)
-            tree, columns = self._learnt.tree, self._learnt.columns
+            tree, columns = self._fitted.tree, self._fitted.columns
             resources = parameters.predict_resources(self)
             blocks = []
             for block in table.dense_blocks():
@@ -165,34 +167,36 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """A sparse [rows, nodes] matrix on the host, with a 1 for each node that a row passes."""
-        return self._learnt.tree.paths_to(to_host(self.apply(X)))
+        return self._fitted.tree.paths_to(to_host(self.apply(X)))
 
-    def _leaf_answers(self, leaves: AnyArray, answer: Callable[[Array], Array]) -> AnyArray:
-        """`answer` of the leaves' values: worked out for each node or for each row, whichever are fewer."""
-        values, xp = self._learnt.tree.value, array_module(leaves)
+    def _predict_leaves(self, leaves: AnyArray, from_value: Callable[[Array], Array]) -> AnyArray:
+        """A function of the leaves' values: worked out for each node or for each row, whichever are fewer."""
+        values, xp = self._fitted.tree.value, array_module(leaves)
         if xp is np and len(leaves) < len(values):
-            return answer(values[leaves])
-        answers = answer(values)
-        if xp is np or answers.dtype.kind not in "biuf":
-            return answers.take(to_host(leaves), axis=0)
+            return from_value(values[leaves])
+        by_node = from_value(values)
+        if xp is np or by_node.dtype.kind not in "biuf":
+            return by_node.take(to_host(leaves), axis=0)
         with device_of(leaves):
-            return xp.asarray(answers)[leaves]
+            return xp.asarray(by_node)[leaves]
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         predictions = to_host(self.predict(X))
-        y = to_host(read_targets(y, len(predictions)))
+        y = to_host(inputs.read_targets(y, len(predictions)))
         weights = inputs.read_weights(sample_weight, len(predictions))
+        if not inputs.has_weight(weights):
+            raise inputs.no_weight_error("sample_weight")
         y = y[:, 0] if y.shape[1] == 1 else y
         return float(metric(y, predictions, sample_weight=None if weights is None else to_host(weights)))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow a tree; give the `ccp_alphas` at which it loses a branch, and its leaves' `impurities`."""
-        alphas, impurities = pruning.pruning_path(clone(self)._grow(X, y, sample_weight).tree)
+        alphas, impurities = pruning.pruning_path(self._with_alpha(0.0).fit(X, y, sample_weight).tree_)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     def prune(self, ccp_alpha: float) -> Any:
         """The model that a fit with this `ccp_alpha` would give, without the data. This one is unchanged."""
-        fitted = self._learnt
+        fitted = self._fitted
         if not isinstance(ccp_alpha, Real) or not 0 <= ccp_alpha < np.inf:
             raise ValueError(f"ccp_alpha must be a finite number that is not negative, not {ccp_alpha!r}.")
         if ccp_alpha < fitted.pruned_at:
@@ -200,15 +204,20 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
                 f"This tree is already pruned at {fitted.pruned_at}, which is above {ccp_alpha}. "
                 "Fit with ccp_alpha=0 and prune that model."
             )
-        pruned = fitted.with_pruned_tree(pruning.prune(fitted.tree, ccp_alpha), ccp_alpha)
-        return self._with_alpha(ccp_alpha)._adopt(pruned)
+        # The findings of a cross-validation do not hold for another tree.
+        attributes = {
+            name: value for name, value in fitted.attributes.items() if name in BaseTree._attribute_names
+        }
+        tree = pruning.prune(fitted.tree, ccp_alpha)
+        pruned = replace(fitted, tree=tree, attributes=attributes, pruned_at=float(ccp_alpha))
+        return self._with_alpha(ccp_alpha)._set_fitted(pruned)
 
     def explain(self, row: Any) -> Explanation:
         """The questions that one row answers on its way to its leaf. Print the result to read them.
 
         The row is a dict, a pandas row, a list, an array, or a table of one row.
         """
-        columns = self._learnt.columns
+        columns = self._fitted.columns
         cells = as_one_row_table(row, columns)
         with device_of(row):
             table = self._read_like_fit(row) if cells is None else inputs.read_input(cells)
@@ -224,26 +233,15 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """The same tree as a scikit-learn estimator, for tools that read its private layout."""
         return to_sklearn(self._record())
 
-    def _repr_html_inner(self) -> str:
-        """What scikit-learn's `_repr_html_` shows in a notebook: here the tree, once there is one."""
-        return notebook_html(self._record()) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """What a notebook shows: the tree, once there is one. Absent if scikit-learn is set to show text."""
+        if get_config()["display"] != "diagram":
+            raise AttributeError("_repr_html_ exists only while scikit-learn's display is 'diagram'.")
+        if self.__sklearn_is_fitted__():
+            return lambda: notebook_html(self._record())
+        return lambda: estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
         return {"text/plain": repr(self), **html}
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class GivenAlpha(BaseTree):
-    """A tree that is pruned at the alpha among its parameters."""
-
-    ccp_alpha: float = 0.0
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. Input is checked whatever `check_input` says, and is never changed."""
-        fitted = self._grow(X, y, sample_weight)
-        tree = pruning.prune(fitted.tree, self.ccp_alpha)
-        return self._adopt(fitted.with_pruned_tree(tree, self.ccp_alpha))
-
-    def _with_alpha(self, ccp_alpha: float) -> Self:
-        return clone(self).set_params(ccp_alpha=ccp_alpha)

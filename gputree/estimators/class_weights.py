@@ -7,19 +7,8 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends import array_module, to_host
-from gputree.estimators.inputs import beside, checked_weights
-
-
-def weigh_rows(
-    class_weight: Any, classes: Sequence[Array], numbers: AnyArray, weights: AnyArray | None
-) -> Any:
-    """The rows' own weights times those of their classes."""
-    if class_weight is None:
-        return weights
-    xp = array_module(numbers)
-    counts = [to_host(xp.bincount(numbers[:, output])) for output in range(len(classes))]
-    return apply_class_weights(class_weight_tables(class_weight, classes, counts), numbers, weights)
+from gputree.backends import array_module
+from gputree.estimators.inputs import as_bounded_floats, on_one_side
 
 
 def class_weight_tables(class_weight: Any, classes: Sequence[Array], counts: Sequence[Array]) -> list[Array]:
@@ -37,17 +26,15 @@ def class_weight_tables(class_weight: Any, classes: Sequence[Array], counts: Seq
     return [_table(mapping, labels) for mapping, labels in zip(mappings, classes, strict=True)]
 
 
-def apply_class_weights(
-    tables: Sequence[Array], numbers: AnyArray, weights: AnyArray | None, may_all_be_zero: bool = False
-) -> AnyArray:
+def apply_class_weights(tables: Sequence[Array], numbers: AnyArray, weights: AnyArray | None) -> AnyArray:
     xp = array_module(numbers)
     product = xp.asarray(tables[0])[numbers[:, 0]]
     for output, table in enumerate(tables[1:], start=1):
         product = product * xp.asarray(table)[numbers[:, output]]
     if weights is not None:
-        product, weights = beside(product, weights)
+        product, weights = on_one_side(product, weights)
         product = product * weights
-    return checked_weights(product, "sample_weight times class_weight", may_all_be_zero)
+    return as_bounded_floats(product, "sample_weight times class_weight")
 
 
 def _table(mapping: Any, classes: Array) -> Array:

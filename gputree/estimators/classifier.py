@@ -1,38 +1,32 @@
 """The classification tree."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.tree
 from sklearn.base import ClassifierMixin
 from sklearn.utils import metadata_routing
-from sklearn.utils._param_validation import StrOptions
 
 from gputree.arrays import AnyArray, Array
-from gputree.estimators.base import BaseTree, GivenAlpha
-from gputree.estimators.class_weights import weigh_rows
-from gputree.estimators.parameters import CONSTRAINTS
-from gputree.estimators.targets import encode_labels, warn_of_many_classes
+from gputree.backends import device_of
+from gputree.estimators import parameters
+from gputree.estimators.base import BaseTree
+from gputree.estimators.training import encode_labels, prepare_fit, read_training_rows
+from gputree.fitting import grow_tree
 
 
 # scikit-learn's plot_tree and export_text take only instances of its own classes.
 @sklearn.tree.DecisionTreeClassifier.register
 @dataclass(kw_only=True, repr=False, eq=False)
-class Classifying(ClassifierMixin, BaseTree):
+class BaseClassifier(ClassifierMixin, BaseTree):
+    """Everything of a classifier but how it is fitted."""
+
     criterion: str = "gini"
     class_weight: Any = None
 
-    _parameter_constraints: ClassVar = {
-        **CONSTRAINTS,
-        "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
-    }
+    _criteria: ClassVar = ("gini", "entropy", "log_loss")
     __metadata_request__predict_proba: ClassVar = {"check_input": metadata_routing.UNUSED}
-
-    def _encode_targets(self, y: AnyArray, weights: AnyArray | None) -> tuple[Any, AnyArray, AnyArray | None]:
-        classes, numbers = encode_labels(y)
-        warn_of_many_classes(classes, len(y))
-        return classes, numbers, weigh_rows(self.class_weight, classes, numbers, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -41,23 +35,23 @@ class Classifying(ClassifierMixin, BaseTree):
 
     def predict(self, X: Any, check_input: bool = True) -> AnyArray:
         """Each row's most likely label; among equals, the first in `classes_`."""
-        return self._leaf_answers(self.apply(X), self._labels)
+        return self._predict_leaves(self.apply(X), self._labels)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> AnyArray | list[AnyArray]:
         """The class shares of each row's leaf, [rows, classes]; with several outputs, a list of such."""
-        return self._shares(X, np.ascontiguousarray)
+        return self._probabilities(X, np.ascontiguousarray)
 
     def predict_log_proba(self, X: Any) -> AnyArray | list[AnyArray]:
         """The natural logarithm of `predict_proba`; -inf for a class that the leaf lacks."""
         with np.errstate(divide="ignore"):
-            return self._shares(X, np.log)
+            return self._probabilities(X, np.log)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several outputs a row counts if all of them are right."""
         return self._score(_accuracy, X, y, sample_weight)
 
     def _labels(self, values: Array) -> Array:
-        classes = self._learnt.classes
+        classes = self._fitted.classes
         assert classes is not None
         outputs = [labels.take(values[:, output].argmax(axis=1)) for output, labels in enumerate(classes)]
         if len(outputs) == 1:
@@ -65,29 +59,18 @@ class Classifying(ClassifierMixin, BaseTree):
         one_kind = len({labels.dtype.kind for labels in classes}) == 1
         return np.stack(outputs, axis=1, dtype=None if one_kind else object)
 
-    def _shares(self, X: Any, finish: Any) -> AnyArray | list[AnyArray]:
+    def _probabilities(self, X: Any, finish: Any) -> AnyArray | list[AnyArray]:
         leaves = self.apply(X)
 
         def of_output(output: int, n_classes: int) -> AnyArray:
-            return self._leaf_answers(leaves, lambda values: finish(values[:, output, :n_classes]))
+            return self._predict_leaves(leaves, lambda values: finish(values[:, output, :n_classes]))
 
-        outputs = [of_output(*entry) for entry in enumerate(self._learnt.tree.n_classes)]
+        outputs = [of_output(*entry) for entry in enumerate(self._fitted.tree.n_classes)]
         return outputs[0] if len(outputs) == 1 else outputs
 
 
-def _accuracy(y: Array, predictions: Array, sample_weight: Array | None) -> float:
-    """scikit-learn's accuracy_score takes neither several outputs of many classes nor every kind of label."""
-    if y.shape != predictions.shape:
-        raise ValueError(f"y has the shape {y.shape}, but the predictions have {predictions.shape}.")
-    y, predictions = y.reshape(len(y), -1), predictions.reshape(len(y), -1)
-    for given, predicted in zip(encode_labels(y)[0], predictions[0], strict=True):
-        if isinstance(given[0], str) != isinstance(predicted, str):
-            raise ValueError(f"y has labels such as {given[0]!r}, but the model's are such as {predicted!r}.")
-    return np.average((y == predictions).all(axis=1), weights=sample_weight)
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
-class DecisionTreeClassifier(Classifying, GivenAlpha):
+class DecisionTreeClassifier(BaseClassifier):
     """The exact CART classification tree, grown on a GPU or with NumPy.
 
     Parameters, methods and fitted attributes are those of `sklearn.tree.DecisionTreeClassifier`, and:
@@ -109,3 +92,25 @@ class DecisionTreeClassifier(Classifying, GivenAlpha):
     verbose : bool, default=False
         Show a progress bar by level.
     """
+
+    ccp_alpha: float = 0.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree. Input is checked whatever `check_input` says, and is never changed."""
+        parameters.check_parameters(self)
+        resources = parameters.fit_resources(self)
+        with device_of(X):
+            data, plan = prepare_fit(self, read_training_rows(X, y, sample_weight, classifies=True))
+            tree = grow_tree(data, plan.settings, resources)
+        return self._finish_fit(tree, plan, resources.backend, self.ccp_alpha)
+
+
+def _accuracy(y: Array, predictions: Array, sample_weight: Array | None) -> float:
+    """scikit-learn's accuracy_score takes neither several outputs of many classes nor every kind of label."""
+    if y.shape != predictions.shape:
+        raise ValueError(f"y has the shape {y.shape}, but the predictions have {predictions.shape}.")
+    y, predictions = y.reshape(len(y), -1), predictions.reshape(len(y), -1)
+    for given, predicted in zip(encode_labels(y)[0], predictions[0], strict=True):
+        if isinstance(given[0], str) != isinstance(predicted, str):
+            raise ValueError(f"y has labels such as {given[0]!r}, but the model's are such as {predicted!r}.")
+    return np.average((y == predictions).all(axis=1), weights=sample_weight)

@@ -5,18 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
-from gputree.columns.table import Table
 from gputree.estimators import fold_scores, inputs, parameters
-from gputree.estimators.base import BaseTree, GivenAlpha
-from gputree.estimators.classifier import Classifying, DecisionTreeClassifier
-from gputree.estimators.fitted import PLAIN_ATTRIBUTES
-from gputree.estimators.regressor import DecisionTreeRegressor, Regressing
-from gputree.estimators.targets import read_targets
+from gputree.estimators.base import BaseTree
+from gputree.estimators.classifier import BaseClassifier, DecisionTreeClassifier
+from gputree.estimators.regressor import BaseRegressor, DecisionTreeRegressor
+from gputree.estimators.training import TrainingRows, prepare_fit, read_training_rows
+from gputree.fitting import grow_tree
 from gputree.model import pruning
 from gputree.model.tree import Tree
 
@@ -26,58 +25,39 @@ MAX_ALPHAS_SCORED_SINGLY = 100
 _SCORE_ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """The checked input of a fit, from which folds are taken."""
-
-    table: Table
-    y: AnyArray
-    weights: AnyArray | None
-
-    def take(self, rows: Array) -> tuple[Any, AnyArray, AnyArray | None]:
-        y = self.y[array_module(self.y).asarray(rows)]
-        weights = None if self.weights is None else self.weights[array_module(self.weights).asarray(rows)]
-        return self.table.take(rows), y[:, 0] if y.shape[1] == 1 else y, weights
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
-class CrossValidated(BaseTree):
+class BaseTreeCV(BaseTree):
     ccp_alphas: Any = None
     cv: Any = 5
     scoring: Any = None
 
-    _plain: ClassVar[type[GivenAlpha]]
+    _plain: ClassVar[type[BaseTree]]
     # Metrics that are sums over rows. The first is that of `score`.
     _summed_metrics: ClassVar[tuple[str, ...]]
-    _attribute_names: ClassVar = (*PLAIN_ATTRIBUTES, "ccp_alpha_", "ccp_alphas_", "cv_scores_", "best_score_")
+    _attribute_names: ClassVar = (
+        *BaseTree._attribute_names,
+        "ccp_alpha_",
+        "ccp_alphas_",
+        "cv_scores_",
+        "best_score_",
+    )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow a tree on all rows and prune it at the alpha with the best mean score over the folds."""
         parameters.check_parameters(self)
-        scorer = check_scoring(self, self.scoring)
+        resources = parameters.fit_resources(self)
+        scorer = _score if self.scoring is None else get_scorer(self.scoring)
         alphas = self._given_alphas()
         with device_of(X):
-            table = inputs.read_input(X)
-            n_rows = table.shape[0]
-            inputs.check_row_limit(n_rows)
-            rows = _Rows(table, read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows))
-            classes, targets, _ = self._encode_targets(rows.y, rows.weights)
-            targets = to_host(targets)
-            strata = targets[:, 0] if targets.shape[1] == 1 else targets
-            splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
-            folds = list(splitter.split(table.native, strata, groups))
-            if not folds:
-                raise ValueError("cv gave no folds.")
-            if not all(len(part) for fold in folds for part in fold):
-                raise ValueError("cv gave a fold whose training or test part is empty.")
-
-            fitted = self._grow(table.native, rows.y, rows.weights)
-            node_alphas = pruning.pruning_alphas(fitted.tree)
+            rows = read_training_rows(X, y, sample_weight, classifies=is_classifier(self))
+            data, plan = prepare_fit(self, rows)
+            rows = replace(rows, targets=to_host(rows.targets))
+            folds = self._folds(rows, groups)
+            tree = grow_tree(data, plan.settings, resources)
+            del data  # it may be a copy of X, which the folds do not need
             if alphas is None:
-                alphas = self._candidates(node_alphas)
-            scores = np.array(
-                [self._score_fold(rows, classes, targets, fold, alphas, scorer) for fold in folds]
-            )
+                alphas = self._candidates(pruning.pruning_alphas(tree))
+            scores = np.array([self._score_fold(rows, fold, alphas, scorer) for fold in folds])
         means = scores.mean(axis=0)
         best = _last_best(means)
         found = {
@@ -86,8 +66,17 @@ class CrossValidated(BaseTree):
             "cv_scores_": scores,
             "best_score_": float(means[best]),
         }
-        fitted = fitted.with_pruned_tree(pruning.cut(fitted.tree, node_alphas, alphas[best]), alphas[best])
-        return self._adopt(replace(fitted, attributes=fitted.attributes | found))
+        return self._finish_fit(tree, plan, resources.backend, alphas[best], **found)
+
+    def _folds(self, rows: TrainingRows, groups: Any) -> list[Any]:
+        strata = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
+        splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
+        folds = list(splitter.split(rows.table.native, strata, groups))
+        if not folds:
+            raise ValueError("cv gave no folds.")
+        if not all(len(part) for fold in folds for part in fold):
+            raise ValueError("cv gave a fold whose training or test part is empty.")
+        return folds
 
     def _with_alpha(self, ccp_alpha: float) -> Any:
         shared = {field.name for field in fields(self._plain)} - {"ccp_alpha"}
@@ -116,35 +105,47 @@ class CrossValidated(BaseTree):
         ranks = np.geomspace(1, len(alphas), MAX_ALPHAS_SCORED_SINGLY).round().astype(np.intp)
         return alphas[np.unique(len(alphas) - ranks)]
 
-    def _score_fold(
-        self, rows: _Rows, classes: Any, targets: Array, fold: Any, alphas: Array, scorer: Any
-    ) -> Array:
+    def _score_fold(self, rows: TrainingRows, fold: Any, alphas: Array, scorer: Any) -> Array:
+        classes, targets = rows.labels, rows.targets
         train, test = (np.arange(len(targets))[np.asarray(part)] for part in fold)
-        model = self._with_alpha(0.0).fit(*rows.take(train))
-        X, y, weights = rows.take(test)
-        fitted = model._learnt
+        model = self._with_alpha(0.0).fit(*_take(rows, train))
+        X, y, weights = _take(rows, test)
+        if not inputs.has_weight(weights):
+            raise inputs.no_weight_error("The sample_weight of a fold's test part")
+        fitted = model._fitted
         node_alphas = pruning.pruning_alphas(fitted.tree)
-        counted = (
-            np.ones(len(test)) if weights is None else to_host(inputs.checked_weights(weights, "A fold"))
-        )
+        counted = np.ones(len(test)) if weights is None else to_host(weights)
         metric = self._summed_metric
         if metric is not None and fold_scores.is_sum_over_rows(metric, targets[test], counted):
-            answers = _node_answers(fitted.tree, fitted.classes, classes)
+            predictions = _node_predictions(fitted.tree, fitted.classes, classes)
             leaves = to_host(model.apply(X))
             return fold_scores.score_alphas(
-                fitted.tree, node_alphas, alphas, metric, leaves, answers, targets[test], counted
+                fitted.tree, node_alphas, alphas, metric, leaves, predictions, targets[test], counted
             )
         # scikit-learn's metrics work on the host.
         X, y = X if rows.table.xp is np else to_host(X), to_host(y)
         extra = {} if weights is None else {"sample_weight": counted}
         scores = []
         for alpha in alphas:
-            model._adopt(fitted.with_pruned_tree(pruning.cut(fitted.tree, node_alphas, alpha), alpha))
+            tree = pruning.cut(fitted.tree, node_alphas, alpha)
+            model._set_fitted(replace(fitted, tree=tree, pruned_at=float(alpha)))
             scores.append(scorer(model, X, y, **extra))
         return np.array(scores, np.float64)
 
 
-def _node_answers(tree: Tree, fold_classes: Any, all_classes: Any) -> Array:
+def _take(rows: TrainingRows, chosen: Array) -> tuple[Any, AnyArray, AnyArray | None]:
+    """X, y and sample_weight of some rows, as `fit` and a scorer take them."""
+    y, weights = rows.y[array_module(rows.y).asarray(chosen)], rows.sample_weight
+    if weights is not None:
+        weights = weights[array_module(weights).asarray(chosen)]
+    return rows.table.take(chosen), y[:, 0] if y.shape[1] == 1 else y, weights
+
+
+def _score(model: Any, X: Any, y: Any, **weights: Any) -> float:
+    return model.score(X, y, **weights)
+
+
+def _node_predictions(tree: Tree, fold_classes: Any, all_classes: Any) -> Array:
     """What each node predicts. A fold may lack some classes, so they are numbered as in the whole data."""
     if fold_classes is None:
         return tree.value[:, :, 0]
@@ -160,7 +161,7 @@ def _last_best(means: Array) -> int:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DecisionTreeClassifierCV(Classifying, CrossValidated):
+class DecisionTreeClassifierCV(BaseClassifier, BaseTreeCV):
     """A `DecisionTreeClassifier` whose ccp_alpha is chosen by cross-validation, with one fit a fold.
 
     Parameters
@@ -183,7 +184,7 @@ class DecisionTreeClassifierCV(Classifying, CrossValidated):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DecisionTreeRegressorCV(Regressing, CrossValidated):
+class DecisionTreeRegressorCV(BaseRegressor, BaseTreeCV):
     """A `DecisionTreeRegressor` whose ccp_alpha is chosen as in `DecisionTreeClassifierCV`."""
 
     _plain: ClassVar = DecisionTreeRegressor

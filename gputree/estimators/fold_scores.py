@@ -18,17 +18,17 @@ def score_alphas(
     alphas: Array,
     metric: str,
     leaves: Array,
-    answers: Array,
+    predictions: Array,
     targets: Array,
     weights: Array,
 ) -> Array:
-    """`answers` [nodes, outputs] is what each node predicts as a leaf, in the terms of `targets`."""
+    """`predictions` [nodes, outputs] is what each node predicts as a leaf, in the terms of `targets`."""
 
     def total(loss: Callable[[Array], Any], row_weights: Array) -> Array:
         """[alphas]: the weighted sum over rows of a loss of their errors [rows, outputs]."""
         at_node = np.zeros(tree.node_count)
         for rows, nodes in tree.climb(leaves):
-            np.add.at(at_node, nodes, row_weights[rows] * loss(answers[nodes] - targets[rows]))
+            np.add.at(at_node, nodes, row_weights[rows] * loss(predictions[nodes] - targets[rows]))
         return _sum_over_leaves(tree, node_alphas, alphas, at_node)
 
     if metric == "balanced_accuracy":

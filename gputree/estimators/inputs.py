@@ -1,4 +1,4 @@
-"""X and the row weights, checked where they lie: on the host or on the device."""
+"""X, y and the row weights, checked where they lie: on the host or on the device."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -10,7 +10,6 @@ from sklearn.utils.validation import validate_data
 
 from gputree.arrays import AnyArray
 from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
-from gputree.columns.profile import categorical_mask, make_columns, profile_table
 from gputree.columns.table import Table, as_array, matrix_table, read_table
 from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
@@ -28,12 +27,6 @@ def check_row_limit(n_rows: int) -> None:
         raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
 
 
-def learn_columns(table: Table, categorical_features: Any, weights: AnyArray | None) -> tuple[Column, ...]:
-    categorical = categorical_mask(table, categorical_features)
-    counted = to_host(weights) if weights is not None and categorical.any() else None
-    return make_columns(profile_table(table, categorical, counted))
-
-
 def check_same_columns(model: Any, table: Table, columns: Sequence[Column]) -> None:
     fitted = None if columns[0].name is None else tuple(column.name for column in columns)
     if table.names == fitted and table.shape[1] == len(columns):
@@ -48,6 +41,16 @@ def check_same_columns(model: Any, table: Table, columns: Sequence[Column]) -> N
         raise ValueError("".join([str(error), *misplaced[:1]])) from None
     if misplaced:  # scikit-learn does not take NumPy's strings for names
         raise ValueError(misplaced[0])
+
+
+def read_targets(y: Any, n_rows: int) -> AnyArray:
+    """y as [rows, outputs]."""
+    if y is None:
+        raise ValueError("A decision tree requires y to be passed, but the target y is None.")
+    targets = read_rows(y, "y", n_rows)
+    if targets.ndim > 2 or 0 in targets.shape[1:]:
+        raise ValueError(f"y must have the shape (rows,) or (rows, outputs), not {targets.shape}.")
+    return targets.reshape(n_rows, 1) if targets.ndim == 1 else targets
 
 
 def read_rows(values: Any, argument: str, n_rows: int) -> AnyArray:
@@ -79,8 +82,8 @@ def missing_values_error(argument: str) -> ValueError:
     )
 
 
-def as_bounded_floats(values: AnyArray, argument: str) -> tuple[AnyArray, float, float]:
-    """The values in float64, their least and their greatest."""
+def as_bounded_floats(values: AnyArray, argument: str, *, signed: bool = True) -> AnyArray:
+    """The values in float64."""
     if values.dtype.kind in "mM":
         raise ValueError(f"{argument} must hold numbers, not dates or durations.")
     try:
@@ -94,10 +97,13 @@ def as_bounded_floats(values: AnyArray, argument: str) -> tuple[AnyArray, float,
         raise ValueError(
             f"Input {argument} contains infinity or a value too large: the limit is {MAX_MAGNITUDE:g}."
         )
-    return floats, low, high
+    if low < 0 and not signed:
+        raise ValueError(f"{argument} must not be negative, but it holds {low}.")
+    return floats
 
 
-def read_weights(sample_weight: Any, n_rows: int, may_all_be_zero: bool = False) -> AnyArray | None:
+def read_weights(sample_weight: Any, n_rows: int) -> AnyArray | None:
+    """All may be zero, since these rows may be one partition of many."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
@@ -105,23 +111,18 @@ def read_weights(sample_weight: Any, n_rows: int, may_all_be_zero: bool = False)
     weights = read_rows(sample_weight, "sample_weight", n_rows)
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar, but their shape is {weights.shape}.")
-    return checked_weights(weights, "sample_weight", may_all_be_zero)
+    return as_bounded_floats(weights, "sample_weight", signed=False)
 
 
-def checked_weights(weights: AnyArray, argument: str, may_all_be_zero: bool = False) -> AnyArray:
-    weights, low, high = as_bounded_floats(weights, argument)
-    if low < 0:
-        raise ValueError(f"{argument} must not be negative, but it holds {low}.")
-    if high == 0 and not may_all_be_zero:
-        raise no_weight_error(argument)
-    return weights
+def has_weight(weights: AnyArray | None) -> bool:
+    return weights is None or weights.max().item() > 0
 
 
 def no_weight_error(argument: str) -> ValueError:
     return ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
 
 
-def beside(array: AnyArray, other: AnyArray) -> tuple[AnyArray, AnyArray]:
+def on_one_side(array: AnyArray, other: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Both arrays in one place: on the device, if either is there."""
     xp = array_module(array if is_device_array(array) else other)
     return xp.asarray(array), xp.asarray(other)

@@ -4,15 +4,14 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from gputree.estimators.classifier import Classifying, DecisionTreeClassifier
+from gputree.estimators.classifier import BaseClassifier, DecisionTreeClassifier
 from gputree.estimators.cross_validated import DecisionTreeClassifierCV, DecisionTreeRegressorCV
-from gputree.estimators.fitted import Fitted
 from gputree.estimators.parameters import check_parameters
 from gputree.estimators.regressor import DecisionTreeRegressor
 from gputree.model.record import Record
 from gputree.storage import read_record
 
-_ESTIMATORS = (
+ESTIMATORS = (
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,
     DecisionTreeRegressor,
@@ -31,8 +30,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def from_record(record: Record) -> Any:
     """The fitted estimator that gave this record. A parameter that the record lacks takes its default."""
-    estimator: Any = next((known for known in _ESTIMATORS if known.__name__ == record.estimator), None)
-    if estimator is None or issubclass(estimator, Classifying) == (record.classes is None):
+    estimator: Any = next((known for known in ESTIMATORS if known.__name__ == record.estimator), None)
+    if estimator is None or issubclass(estimator, BaseClassifier) == (record.classes is None):
         raise ValueError(f"its tree is not that of a {record.estimator!r}")
     unknown = record.parameters.keys() - {field.name for field in fields(estimator)}
     unknown |= record.attributes.keys() - set(estimator._attribute_names)
@@ -40,4 +39,4 @@ def from_record(record: Record) -> Any:
         raise ValueError(f"a {record.estimator} has no {min(map(str, unknown))}")
     model = estimator(**record.parameters)
     check_parameters(model)
-    return model._adopt(Fitted(**{field.name: getattr(record, field.name) for field in fields(Fitted)}))
+    return model._set_fitted(record)

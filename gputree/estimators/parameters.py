@@ -1,15 +1,15 @@
-"""From an estimator's parameters to the builder's Settings and Resources."""
+"""An estimator's parameters: their checks, and the builder's Settings and Resources that they give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, InvalidParameterError, RealNotInt, StrOptions
 
 from gputree.arrays import Array
 from gputree.backends import choose_backend, gpu_status
@@ -21,54 +21,103 @@ from gputree.problem import MAX_ROWS, Resources, Settings
 MAX_DEFAULT_THREADS = 8
 _CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
-NOT_NEGATIVE = [Interval(Real, 0, None, closed="left")]
-CONSTRAINTS: dict[str, Any] = {
-    "splitter": [StrOptions({"best", "hist", "random"})],
-    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-    "min_samples_split": [
-        Interval(Integral, 2, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
+
+class InvalidParameterError(ValueError, TypeError):
+    """Both kinds of error, as scikit-learn's is, so that code which catches either goes on working."""
+
+
+class _Allowed(NamedTuple):
+    """One kind of value that a parameter may take."""
+
+    words: str
+    accepts: Callable[[Any], Any]
+
+
+def _integer(low: int, high: float = math.inf) -> _Allowed:
+    words = f"an int of at least {low}" if high == math.inf else f"an int from {low} to {high}"
+    return _Allowed(words, lambda value: isinstance(value, Integral) and low <= int(value) <= high)
+
+
+def _number(low: float, high: float = math.inf) -> _Allowed:
+    def accepts(value: Any) -> bool:
+        return isinstance(value, Real) and not value < low and value <= high and value < math.inf
+
+    words = f"a finite number of at least {low}" if high == math.inf else f"a number from {low} to {high}"
+    return _Allowed(words, accepts)
+
+
+def _is_share(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1
+
+
+def _is_array_like(value: Any) -> bool:
+    sized = any(hasattr(value, name) for name in ("__len__", "shape", "__array__"))
+    return sized and not np.isscalar(value) and not sparse.issparse(value)
+
+
+def _instance(words: str, *kinds: type) -> _Allowed:
+    return _Allowed(words, lambda value: isinstance(value, kinds))
+
+
+def _word(word: str) -> _Allowed:
+    return _Allowed(repr(word), lambda value: isinstance(value, str) and value == word)
+
+
+_NONE = _instance("None", type(None))
+_ARRAY = _Allowed("an array-like", _is_array_like)
+_SHARE = _Allowed("a float in (0, 1]", _is_share)
+_ALLOWED: dict[str, list[_Allowed]] = {
+    "splitter": [_word("best"), _word("hist"), _word("random")],
+    "max_depth": [_integer(1), _NONE],
+    "min_samples_split": [_integer(2), _SHARE],
+    "min_samples_leaf": [_integer(1), _Allowed("a float in (0, 1)", lambda v: _is_share(v) and v < 1)],
+    "min_weight_fraction_leaf": [_number(0, 0.5)],
+    "max_features": [_integer(1), _SHARE, _word("sqrt"), _word("log2"), _NONE],
+    "random_state": [_integer(0, 2**32 - 1), _instance("a RandomState", np.random.RandomState), _NONE],
+    "max_leaf_nodes": [_integer(2), _NONE],
+    "min_impurity_decrease": [_number(0)],
+    "ccp_alpha": [_number(0)],
+    "monotonic_cst": [_ARRAY, _NONE],
+    "categorical_features": [_word("from_dtype"), _ARRAY, _NONE],
+    "max_bins": [_integer(2, 255)],
+    "backend": [_word("auto"), _word("cuda"), _word("numpy")],
+    "n_jobs": [_Allowed("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
+    "memory_limit": [_number(1), _NONE],
+    "verbose": [_instance("a bool", bool, np.bool_), _integer(0)],
+    "class_weight": [_instance("a dict", dict), _instance("a list of dicts", list), _word("balanced"), _NONE],
+    "ccp_alphas": [_ARRAY, _NONE],
+    "cv": [
+        _integer(2),
+        _Allowed("a splitter", lambda v: hasattr(v, "split") and hasattr(v, "get_n_splits")),
+        _instance("an iterable of (train, test)", Iterable),
+        _NONE,
     ],
-    "min_samples_leaf": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="neither"),
-    ],
-    "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-    "max_features": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
-    ],
-    "random_state": ["random_state"],
-    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-    "min_impurity_decrease": NOT_NEGATIVE,
-    "ccp_alpha": NOT_NEGATIVE,
-    "monotonic_cst": ["array-like", None],
-    "categorical_features": [StrOptions({"from_dtype"}), "array-like", None],
-    "max_bins": [Interval(Integral, 2, 255, closed="both")],
-    "backend": [StrOptions({"auto", "cuda", "numpy"})],
-    "n_jobs": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(Integral, None, -1, closed="right"),
-        None,
-    ],
-    "memory_limit": [Interval(Real, 1, None, closed="left"), None],
-    "verbose": ["verbose"],
-    "class_weight": [dict, list, StrOptions({"balanced"}), None],
-    "ccp_alphas": ["array-like", None],
-    "cv": ["cv_object"],
-    "scoring": [str, callable, None],
+    "scoring": [_instance("a scorer's name", str), _Allowed("a callable", callable), _NONE],
 }
 
 
 def check_parameters(model: Any) -> None:
     """The checks that need no data."""
-    if isinstance(model.criterion, str) and model.criterion == "absolute_error":
+    criterion = canonical_criterion(model) if isinstance(model.criterion, str) else None
+    if criterion == "absolute_error":
         raise InvalidParameterError(
             'criterion="absolute_error" is not supported. For regression, use "squared_error" or "poisson".'
         )
-    model._validate_params()
+    if criterion not in model._criteria:
+        raise _invalid(model, "criterion", [repr(name) for name in model._criteria])
+    for name, kinds in _ALLOWED.items():
+        if name in model.__dataclass_fields__ and not any(
+            kind.accepts(getattr(model, name)) for kind in kinds
+        ):
+            raise _invalid(model, name, [kind.words for kind in kinds])
+
+
+def _invalid(model: Any, name: str, choices: list[str]) -> InvalidParameterError:
+    allowed = " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+    return InvalidParameterError(
+        f"The {name!r} parameter of {type(model).__name__} must be {allowed}. "
+        f"Got {getattr(model, name)!r} instead."
+    )
 
 
 def canonical_criterion(model: Any) -> str:

@@ -1,4 +1,4 @@
-"""A fitted model as plain data: all that storage and the exports read."""
+"""A fitted model as plain data: what an estimator keeps, and all that storage and the exports read."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,10 +26,12 @@ class Record:
     # The sorted labels of each output; None for regression.
     classes: tuple[Array, ...] | None
     criterion: str
-    # The estimator's class name, its get_params(), and fitted attributes that the rest does not imply.
-    estimator: str
-    parameters: dict[str, Any] = field(default_factory=dict)
+    # The estimator's fitted attributes that the rest does not imply, by name.
     attributes: dict[str, Any] = field(default_factory=dict)
     # The alpha that the tree was cut at. The parameter may have been set to another since.
     pruned_at: float = 0.0
     notation: Notation = field(default_factory=Notation)
+    # The estimator's class name and parameters. It adds them as it hands the record out, since they may be
+    # set after the fit.
+    estimator: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)

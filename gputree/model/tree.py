@@ -1,7 +1,7 @@
 """The fitted tree: plain NumPy arrays with scikit-learn's names, in level order."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +58,10 @@ class Tree:
 
     def __repr__(self) -> str:
         return f"Tree(node_count={self.node_count}, max_depth={self.max_depth})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The arrays of a model file, without the tables that are derived from them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def node_count(self) -> int:
@@ -242,6 +246,10 @@ class Tree:
             yield rows, nodes
             below_root = nodes != 0
             rows, nodes = rows[below_root], parents[nodes[below_root]]
+
+
+# Pickles then name the public class, wherever it is defined.
+Tree.__module__ = "gputree"
 
 
 def category_sets(left: Array, missing_left: Array) -> tuple[Array, Array]:

@@ -1,4 +1,8 @@
-"""The model file: a ZIP archive of one JSON header and NumPy arrays, described in docs/format.md."""
+"""Stored models, as docs/format.md describes them.
+
+A record's *content* is plain Python and NumPy values. A pickle holds it as it is, and a model file as a ZIP
+archive of one JSON header and NumPy arrays.
+"""
 
 import os
 import warnings
@@ -20,30 +24,57 @@ FORMAT = "gputree"
 VERSION = 2
 
 
-class _NewerFile(Exception):
+class _NewerVersion(ValueError):
     pass
+
+
+def to_content(record: Record) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "estimator": record.estimator,
+        "criterion": record.criterion,
+        "columns": [_fields(column) for column in record.columns],
+        "classes": record.classes,
+        "parameters": record.parameters,
+        "attributes": record.attributes,
+        "pruned_at": record.pruned_at,
+        "notation": _fields(record.notation),
+        "tree": {name: getattr(record.tree, name) for name in TREE_DTYPES},
+    }
+
+
+def from_content(content: dict[str, Any]) -> Record:
+    """The record of any version's content. It is not checked."""
+    _check_version(content["version"], "The model")
+    arrays = upgrade_tree_arrays(content["tree"]) if content["version"] == 1 else content["tree"]
+    columns = tuple(Column(**column) for column in content["columns"])
+    return Record(
+        tree=Tree(n_features=len(columns), **arrays),
+        columns=columns,
+        classes=content["classes"],
+        criterion=content["criterion"],
+        attributes=content["attributes"],
+        pruned_at=content.get("pruned_at", 0.0),
+        notation=Notation(**content["notation"]),
+        estimator=content["estimator"],
+        parameters=content["parameters"],
+    )
 
 
 def write_record(record: Record, path: str | os.PathLike[str]) -> None:
     """Write the file whole, or leave what was at `path` as it was."""
     check_record(record)
-    arrays = {
-        name: getattr(record.tree, name).astype(dtype, copy=False) for name, dtype in TREE_DTYPES.items()
-    }
+    header = {"format": FORMAT, **to_content(record)}
+    tree = header.pop("tree")
     extras: list[Any] = []
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "estimator": record.estimator,
-        "criterion": record.criterion,
-        "columns": [_encode_fields(column, extras) for column in record.columns],
-        "classes": _encode_classes(record.classes, extras),
-        "parameters": _encode_plain(record.parameters, extras),
-        "attributes": _encode_plain(record.attributes, extras),
-        "pruned_at": record.pruned_at,
-        "notation": _encode_fields(record.notation, extras),
+    header |= {
+        "columns": [_encode_all(column, extras) for column in header["columns"]],
+        "classes": _encode_classes(header["classes"], extras),
+        "parameters": _encode_plain(header["parameters"], extras),
+        "attributes": _encode_plain(header["attributes"], extras),
+        "notation": _encode_all(header["notation"], extras),
     }
-    members = {f"tree/{name}": array for name, array in arrays.items()}
+    members = {f"tree/{name}": tree[name].astype(dtype, copy=False) for name, dtype in TREE_DTYPES.items()}
     members |= {f"arrays/{number}": array for number, array in enumerate(extras)}
     with replacing(path) as file:
         write_archive(file, header, members)
@@ -54,13 +85,10 @@ def read_record(path: str | os.PathLike[str]) -> Record:
     name = os.fspath(path)
     with open(name, "rb") as file:
         try:
-            return _read(Archive(file))
-        except _NewerFile as error:
-            raise ValueError(
-                f"{name} has format version {error}, and this gputree reads up to version {VERSION}. "
-                "Load it with a newer gputree."
-            ) from None
-        except MemoryError:
+            record = from_content(_read_content(Archive(file), name))
+            check_record(record)
+            return record
+        except (_NewerVersion, MemoryError):
             raise
         # zipfile, json and NumPy's header parser raise a dozen unrelated types on damaged bytes.
         except Exception as error:
@@ -68,8 +96,21 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             raise ValueError(f"{name} is damaged or not a gputree model: {cause}") from error
 
 
-def _encode_fields(value: Column | Notation, arrays: list[Any]) -> dict[str, Any]:
-    return {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+def _check_version(version: Any, holder: str) -> None:
+    require(type(version) is int and version >= 1, "its version is not a positive integer")
+    if version > VERSION:
+        raise _NewerVersion(
+            f"{holder} has format version {version}, and this gputree reads up to version {VERSION}. "
+            "Load it with a newer gputree."
+        )
+
+
+def _fields(value: Column | Notation) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _encode_all(values: dict[str, Any], arrays: list[Any]) -> dict[str, Any]:
+    return {name: encode(value, arrays) for name, value in values.items()}
 
 
 def _encode_classes(classes: Any, arrays: list[Any]) -> Any:
@@ -97,13 +138,10 @@ def _encode_plain(values: dict[str, Any], arrays: list[Any]) -> dict[str, Any]:
     return encoded
 
 
-def _read(archive: Archive) -> Record:
+def _read_content(archive: Archive, file_name: str) -> dict[str, Any]:
     header = archive.header()
     require(isinstance(header, dict) and header.get("format") == FORMAT, "its header is of another format")
-    version = header["version"]
-    require(type(version) is int and version >= 1, "its version is not a positive integer")
-    if version > VERSION:
-        raise _NewerFile(version)
+    _check_version(header["version"], file_name)
 
     def restore(value: Any) -> Any:
         return decode(value, lambda number: archive.take(f"arrays/{number}"))
@@ -111,23 +149,15 @@ def _read(archive: Archive) -> Record:
     def restore_all(values: dict[str, Any]) -> dict[str, Any]:
         return {name: restore(value) for name, value in values.items()}
 
-    dtypes = VERSION_1_DTYPES if version == 1 else TREE_DTYPES
+    dtypes = VERSION_1_DTYPES if header["version"] == 1 else TREE_DTYPES
     arrays = {name: archive.take(f"tree/{name}") for name in dtypes}
     for name, array in arrays.items():
         require(array.dtype == np.dtype(dtypes[name]), f"{name} has the type {array.dtype}")
-    if version == 1:
-        arrays = upgrade_tree_arrays(arrays)
-    columns = tuple(Column(**restore_all(column)) for column in header["columns"])
-    record = Record(
-        tree=Tree(n_features=len(columns), **arrays),
-        columns=columns,
-        classes=restore(header["classes"]),
-        criterion=header["criterion"],
-        estimator=header["estimator"],
-        parameters=restore_all(header["parameters"]),
-        attributes=restore_all(header["attributes"]),
-        pruned_at=header.get("pruned_at", 0.0),
-        notation=Notation(**restore_all(header.get("notation", {}))),
-    )
-    check_record(record)
-    return record
+    return header | {
+        "columns": [restore_all(column) for column in header["columns"]],
+        "classes": restore(header["classes"]),
+        "parameters": restore_all(header["parameters"]),
+        "attributes": restore_all(header["attributes"]),
+        "notation": restore_all(header.get("notation", {})),
+        "tree": arrays,
+    }

@@ -1,10 +1,16 @@
-"""Models that were stored in version 1 of the format."""
+"""Models that gputree 0.1.0 stored: version 1 of the model file, and pickles that name its modules."""
 
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gputree.model.tree import category_sets
+from gputree.model.column import Column
+from gputree.model.record import Notation, Record
+from gputree.model.tree import Tree, category_sets
 from gputree.storage.checks import TREE_DTYPES, require
 
 VERSION_1_DTYPES = {
@@ -25,3 +31,49 @@ def upgrade_tree_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     require(np.all(left.view(np.uint8) <= 1), "left_categories is not 0 or 1")
     offsets, codes = category_sets(left, missing_left[numbers >= 0])
     return arrays | {"category_offsets": offsets, "category_codes": codes}
+
+
+class _PickledTree:
+    """Becomes a Tree once the unpickler hands it its state."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _become(
+            self,
+            Tree(**upgrade_tree_arrays({name: state[name] for name in ("n_features", *VERSION_1_DTYPES)})),
+        )
+
+
+class _PickledFitted:
+    """Becomes a Record in the same way."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _become(self, Record(**state))
+
+
+def _become(unpickled: Any, value: Any) -> None:
+    """In place, since the pickle's other objects already refer to it."""
+    vars(unpickled).update(vars(value))
+    unpickled.__class__ = type(value)
+
+
+# The estimators' own modules are still where those pickles name them. If one moves, it is added here.
+_MOVED: dict[str, dict[str, type]] = {
+    "gputree.columns.column": {"Column": Column},
+    "gputree.estimators.fitted": {"Fitted": _PickledFitted},
+    "gputree.estimators.public_tree": {"PublicTree": _PickledTree},
+    "gputree.record": {"Notation": Notation},
+    "gputree.tree": {"Tree": _PickledTree},
+}
+
+
+class _MovedModules(MetaPathFinder, Loader):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(fullname, self) if fullname in _MOVED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(_MOVED[module.__name__])
+
+
+def open_old_pickles() -> None:
+    """Answer for the moved modules. `pickle.load` takes no hook, so the import system has to."""
+    sys.meta_path.append(_MovedModules())

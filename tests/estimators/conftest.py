@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from gputree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree import DecisionTreeClassifier, DecisionTreeRegressor, estimators
 
 
 @pytest.fixture
@@ -19,3 +19,14 @@ def classifier(backend):
 @pytest.fixture
 def regressor(backend):
     return partial(DecisionTreeRegressor, backend=backend)
+
+
+@pytest.fixture
+def replace_growing(monkeypatch):
+    """Call it with a function, which every estimator's `fit` then calls in place of the builder."""
+
+    def replace(function):
+        for module in (estimators.classifier, estimators.regressor, estimators.cross_validated):
+            monkeypatch.setattr(module, "grow_tree", function)
+
+    return replace

@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 
 import gputree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.estimators import base
 from tests.estimators.samples import column, customers
 
 X, Y = column(0, 1, 2), [0, 1, 1]
@@ -20,8 +19,8 @@ ESTIMATORS = [getattr(gputree, name) for name in gputree.__all__ if name.startsw
 
 
 @pytest.fixture
-def no_growing(monkeypatch):
-    monkeypatch.setattr(base, "grow_tree", lambda *_: pytest.fail("The builder was reached."))
+def no_growing(replace_growing):
+    replace_growing(lambda *_: pytest.fail("The builder was reached."))
 
 
 @pytest.mark.usefixtures("no_growing")
@@ -174,7 +173,7 @@ def test_the_wrong_number_of_columns(classifier, check_input):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_an_interrupted_refit_leaves_the_model_as_it_was(estimator, monkeypatch):
+def test_an_interrupted_refit_leaves_the_model_as_it_was(estimator, replace_growing):
     features, y = customers()
     model = estimator(max_depth=2).fit(features, y > 3)
     before = pickle.dumps(model)
@@ -182,7 +181,7 @@ def test_an_interrupted_refit_leaves_the_model_as_it_was(estimator, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(base, "grow_tree", interrupt)
+    replace_growing(interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(np.eye(10), np.arange(10) % 2)
     assert pickle.dumps(model) == before

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.estimators import base
 from tests.estimators.samples import noisy_classes, noisy_regression
 from tests.trees import assert_same_tree
 
@@ -102,11 +101,11 @@ def test_text_labels_come_back_on_the_host(cuda):
     assert DecisionTreeClassifier().fit(X, ["a", "b"]).predict(X).tolist() == ["a", "b"]
 
 
-def test_the_builder_gets_the_arrays_where_they_lie(cuda, monkeypatch):
+def test_the_builder_gets_the_arrays_where_they_lie(cuda, replace_growing):
     def stop(data, *_):
         raise InterruptedError(data)
 
-    monkeypatch.setattr(base, "grow_tree", stop)
+    replace_growing(stop)
     X, y = noisy_classes()
     X, y, weights = (cuda.asarray(array) for array in (X, np.column_stack([y, 5 * y]), np.ones(len(y))))
     with pytest.raises(InterruptedError) as stopped:

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.utils import compute_sample_weight
 
 from gputree import DecisionTreeClassifier
-from gputree.estimators.targets import encode_labels
+from gputree.estimators.training import encode_labels
 from tests.estimators.samples import column, noisy_classes
 from tests.trees import assert_same_tree
 

@@ -14,7 +14,7 @@ from gputree import (
     DecisionTreeRegressorCV,
     load,
 )
-from gputree.estimators import base, cross_validated
+from gputree.estimators import cross_validated
 from gputree.model.tree import Tree
 from tests.estimators.samples import customers, noisy_classes, noisy_regression
 from tests.trees import assert_same_tree
@@ -125,13 +125,14 @@ def test_a_fold_with_a_constant_target():
 
 
 @pytest.mark.parametrize(("scoring", "trees_built"), [(None, range(2)), ("neg_max_error", range(10, 62))])
-def test_one_fit_a_fold_and_no_tree_for_each_alpha(monkeypatch, scoring, trees_built):
+def test_one_fit_a_fold_and_no_tree_for_each_alpha(monkeypatch, replace_growing, scoring, trees_built):
     calls = []
-    for owner, name in ((base, "grow_tree"), (Tree, "collapse")):
-        original = getattr(owner, name)
-        monkeypatch.setattr(
-            owner, name, lambda *given, run=original: calls.append(run.__name__) or run(*given)
-        )
+
+    def counted(run):
+        return lambda *given: calls.append(run.__name__) or run(*given)
+
+    replace_growing(counted(cross_validated.grow_tree))
+    monkeypatch.setattr(Tree, "collapse", counted(Tree.collapse))
     monkeypatch.setattr(cross_validated, "MAX_ALPHAS_SCORED_SINGLY", 20)
     DecisionTreeRegressorCV(cv=3, scoring=scoring).fit(*noisy_regression())
     assert calls.count("grow_tree") == 4

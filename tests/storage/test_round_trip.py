@@ -139,7 +139,7 @@ def test_a_path_that_cannot_be_written_is_named(tmp_path):
 
 def test_version_1_loads_for_good():
     """Never write this file again: it stands for those that users have."""
-    model = gputree.load(Path(__file__).with_name("version1.gputree"))
+    model = gputree.load(Path(__file__).with_name("version1") / "model.gputree")
     table = pd.DataFrame(
         {
             "size": [1, 1, 1, np.nan, 9, 9],

@@ -1,0 +1,274 @@
+"""From X, y and weights to what the builder takes, for rows in one piece or in partitions.
+
+| step                 | where          |
+|----------------------|----------------|
+| `read_training_rows` | each partition |
+| `profile_rows`       | each partition |
+| `plan_fit`           | once           |
+| `encode_rows`        | each partition |
+| `find_support`       | each partition |
+| `check_support`      | once           |
+
+Only small summaries pass between the steps that see rows and those that run once. Arrays stay on the side
+where they lie, the host or the device.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.arrays import AnyArray, Array
+from gputree.backends import array_module, as_float64, to_host
+from gputree.columns.encode import encode
+from gputree.columns.profile import (
+    ColumnProfile,
+    categorical_mask,
+    make_columns,
+    merge_profiles,
+    profile_table,
+)
+from gputree.columns.table import Table
+from gputree.estimators import inputs
+from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
+from gputree.estimators.parameters import make_settings
+from gputree.model.column import Column
+from gputree.problem import Data, Settings
+
+# Integer labels this close together are numbered through a table, with no sort.
+_TABLE_SPAN = 2**16
+_TABLE_MAGNITUDE = 2**30
+_FEWEST_ROWS_TO_DOUBT_CLASSES = 21
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The checked input of a fit, or one partition of it."""
+
+    table: Table
+    y: AnyArray  # [rows, outputs]
+    sample_weight: AnyArray | None
+    # The sorted labels that each output has in these rows; None for regression.
+    labels: tuple[Array, ...] | None
+    # y as int32 positions in `labels`, or as float64.
+    targets: AnyArray
+
+
+class RowProfile(NamedTuple):
+    """What some rows add to the plan."""
+
+    n_rows: int
+    n_outputs: int
+    columns: list[ColumnProfile]
+    labels: tuple[Array, ...] | None
+    # For each output, the rows of each label; empty unless asked for.
+    label_counts: list[Array]
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """What all the rows decide together."""
+
+    columns: tuple[Column, ...]
+    classes: tuple[Array, ...] | None
+    # For each output, the weight of each class.
+    class_weights: list[Array] | None
+    settings: Settings
+
+
+class Support(NamedTuple):
+    """Whether some rows give the criterion anything to work on."""
+
+    has_weight: bool
+    # Poisson only: for each output, whether a row that has weight has a target above zero.
+    positive_outputs: list[bool]
+
+
+def prepare_fit(model: Any, rows: TrainingRows) -> tuple[Data, FitPlan]:
+    """The steps after reading, for rows in one piece."""
+    rows = replace(rows, table=rows.table.dense())
+    profile = profile_rows(rows, model.categorical_features, count_labels=weighs_classes(model))
+    plan = plan_fit(model, [profile])
+    data = encode_rows(rows, plan)
+    check_support([find_support(data, plan.settings.criterion)], plan)
+    return data, plan
+
+
+def weighs_classes(model: Any) -> bool:
+    return getattr(model, "class_weight", None) is not None
+
+
+def read_training_rows(X: Any, y: Any, sample_weight: Any, *, classifies: bool) -> TrainingRows:
+    table = inputs.read_input(X)
+    n_rows = table.shape[0]
+    inputs.check_row_limit(n_rows)
+    y = inputs.read_targets(y, n_rows)
+    sample_weight = inputs.read_weights(sample_weight, n_rows)
+    labels, targets = encode_labels(y) if classifies else (None, inputs.as_bounded_floats(y, "y"))
+    return TrainingRows(table, y, sample_weight, labels, targets)
+
+
+def profile_rows(rows: TrainingRows, categorical_features: Any, *, count_labels: bool) -> RowProfile:
+    table, targets = rows.table.dense(), rows.targets
+    categorical = categorical_mask(table, categorical_features)
+    weights = to_host(rows.sample_weight) if rows.sample_weight is not None and categorical.any() else None
+    counted = range(len(rows.labels or ()) if count_labels else 0)
+    counts = [to_host(array_module(targets).bincount(targets[:, output])) for output in counted]
+    columns = profile_table(table, categorical, weights)
+    return RowProfile(table.shape[0], targets.shape[1], columns, rows.labels, counts)
+
+
+def plan_fit(model: Any, profiles: Sequence[RowProfile]) -> FitPlan:
+    """Number the categories and classes of all rows, and turn the model's parameters into settings."""
+    first = profiles[0]
+    if len({(profile.n_outputs, *(column.name for column in profile.columns)) for profile in profiles}) > 1:
+        raise ValueError("The partitions do not all have the same columns, in the same order.")
+    n_rows = sum(profile.n_rows for profile in profiles)
+    inputs.check_row_limit(n_rows)
+    classes = class_weights = None
+    if first.labels is not None:
+        classes, counts = zip(*(_merge_labels(profiles, k) for k in range(first.n_outputs)), strict=True)
+        _warn_of_many_classes(classes, n_rows)
+        if weighs_classes(model):
+            class_weights = class_weight_tables(model.class_weight, classes, counts)
+    merged = merge_profiles(profile.columns for profile in profiles) if len(profiles) > 1 else first.columns
+    columns = make_columns(merged)
+    settings = make_settings(model, n_rows, columns, classes, first.n_outputs)
+    return FitPlan(columns, classes, class_weights, settings)
+
+
+def encode_rows(rows: TrainingRows, plan: FitPlan) -> Data:
+    targets, weights = rows.targets, rows.sample_weight
+    for output, (own, classes) in enumerate(zip(rows.labels or (), plan.classes or (), strict=True)):
+        if len(own) < len(classes):
+            numbers = array_module(targets).asarray(np.searchsorted(classes, own).astype(np.int32))
+            targets = targets.copy() if targets is rows.targets else targets
+            targets[:, output] = numbers[targets[:, output]]
+    if plan.class_weights is not None:
+        weights = apply_class_weights(plan.class_weights, targets, weights)
+    return Data(encode(rows.table.dense(), plan.columns), targets, weights)
+
+
+def find_support(data: Data, criterion: str) -> Support:
+    positive_outputs = []
+    if criterion == "poisson":
+        if data.targets.min().item() < 0:
+            raise ValueError("Some value(s) of y are negative, which Poisson regression does not allow.")
+        for output in range(data.targets.shape[1]):
+            positive = data.targets[:, output] > 0
+            if data.weights is not None:
+                positive, counted = inputs.on_one_side(positive, data.weights > 0)
+                positive = positive & counted
+            positive_outputs.append(positive.any().item())
+    return Support(inputs.has_weight(data.weights), positive_outputs)
+
+
+def check_support(supports: Sequence[Support], plan: FitPlan) -> None:
+    if not any(support.has_weight for support in supports):
+        weights = "sample_weight" if plan.class_weights is None else "sample_weight times class_weight"
+        raise inputs.no_weight_error(weights)
+    if not np.any([support.positive_outputs for support in supports], axis=0).all():
+        raise ValueError("Sum of y is not positive in every output, and for Poisson regression it must be.")
+
+
+def encode_labels(y: AnyArray) -> tuple[tuple[Array, ...], AnyArray]:
+    """The sorted labels of each output, on the host, and int32 class numbers [rows, outputs]."""
+    outputs = [_encode_output(y[:, output]) for output in range(y.shape[1])]
+    classes = tuple(labels for labels, _ in outputs)
+    if len(outputs) == 1:
+        return classes, outputs[0][1].reshape(len(y), 1)
+    numbers = array_module(y).empty(y.shape, np.int32)
+    for output, (_, column) in enumerate(outputs):
+        numbers[:, output] = column
+    return classes, numbers
+
+
+def _merge_labels(profiles: Sequence[RowProfile], output: int) -> tuple[Array, Any]:
+    """The sorted labels of one output in all rows, and the rows of each if they were counted."""
+    seen = [profile.labels[output] for profile in profiles if profile.labels]
+    # NumPy would turn numbers into text to join them.
+    mixed = len({labels.dtype.kind in "biuf" for labels in seen}) > 1
+    labels, numbers = _encode_output(np.concatenate(seen, dtype=object if mixed else None))
+    if not profiles[0].label_counts:
+        return labels, None
+    counts = np.concatenate([profile.label_counts[output] for profile in profiles])
+    return labels, np.bincount(numbers, counts).astype(np.intp)
+
+
+def _warn_of_many_classes(classes: Sequence[Array], n_rows: int) -> None:
+    most = max(len(labels) for labels in classes)
+    if n_rows >= _FEWEST_ROWS_TO_DOUBT_CLASSES and 2 * most > n_rows + 1:
+        warnings.warn(
+            f"y has {most:,} classes in {n_rows:,} rows. If it is a quantity, use DecisionTreeRegressor.",
+            stacklevel=2,
+        )
+
+
+def _encode_output(labels: AnyArray) -> tuple[Array, AnyArray]:
+    if labels.dtype.kind in "OT":
+        return _encode_objects(labels.tolist())
+    xp = array_module(labels)
+    if labels.dtype.kind in "mM" and np.isnat(labels).any():
+        raise inputs.missing_values_error("y")
+    if labels.dtype.kind in "biuf":
+        low, high = labels.min().item(), labels.max().item()
+        if labels.dtype.kind == "f":
+            _check_whole(labels, low, high)
+        if high - low < _TABLE_SPAN and max(-low, high) < _TABLE_MAGNITUDE:
+            return _encode_small_integers(labels, int(low), int(high))
+    classes = xp.unique(labels)
+    return to_host(classes), xp.searchsorted(classes, labels).astype(np.int32)
+
+
+def _check_whole(labels: AnyArray, low: float, high: float) -> None:
+    if np.isnan(low) or np.isnan(high):
+        raise inputs.missing_values_error("y")
+    if np.isinf(low) or np.isinf(high):
+        raise ValueError("Input y contains infinity, which is no class label.")
+    if labels.dtype == np.float32:
+        labels = as_float64(labels)  # a GPU takes a subnormal float32 for the whole number 0
+    if (array_module(labels).floor(labels) != labels).any().item():
+        raise ValueError(
+            "Unknown label type: continuous. y holds fractions: use DecisionTreeRegressor for a quantity, "
+            "or make the labels text."
+        )
+
+
+def _encode_small_integers(labels: AnyArray, low: int, high: int) -> tuple[Array, AnyArray]:
+    xp = array_module(labels)
+    offsets = labels.astype(np.int32, copy=False)
+    if low:
+        offsets = offsets - low
+    occurs = np.ones(high - low + 1, bool)
+    if len(occurs) > 2:
+        marks = xp.zeros(len(occurs), bool)
+        marks[offsets] = True
+        occurs = to_host(marks)
+    classes = (np.flatnonzero(occurs) + low).astype(labels.dtype)
+    if occurs.all():
+        return classes, offsets
+    return classes, xp.asarray(np.cumsum(occurs, dtype=np.int32) - 1)[offsets]
+
+
+def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
+    try:
+        distinct = set(labels)
+        if any(label is None or label != label for label in distinct):
+            raise inputs.missing_values_error("y")
+        ordered = sorted(distinct)
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type: y must hold labels of one kind, with none missing ({error})."
+        ) from None
+    classes = np.fromiter(ordered, object, len(ordered))
+    # scikit-learn's metrics take numbers only in a numeric array.
+    if isinstance(ordered[0], int | float | np.number | np.bool_):
+        numeric = np.array(ordered)
+        if numeric.dtype.kind == "f":
+            _check_whole(numeric, numeric[0], numeric[-1])
+        if numeric.tolist() == ordered:
+            classes = numeric
+    number = {label: position for position, label in enumerate(ordered)}
+    return classes, np.fromiter(map(number.__getitem__, labels), np.int32, len(labels))
