@@ -68,6 +68,6 @@ $(BIN)/uv: | $(BIN)/pip
 # pip cannot pick the lowest versions, and uv can. It starts afresh, as it keeps any version already installed.
 $(OLDEST_VENV)/full-$(CUDA).stamp: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(OLDEST_PYTHON) $(OLDEST_VENV)
-	$(BIN)/uv pip install --quiet --python $(OLDEST_VENV) --resolution lowest-direct \
+	$(BIN)/uv pip install --quiet --python $(OLDEST_VENV) --resolution lowest-direct --compile-bytecode \
 		--editable ".[$(TEST_EXTRAS)]" "$(XGBOOST)"
 	@touch $@
