@@ -71,7 +71,7 @@ def test_out_of_memory_gives_the_sizes(emulated_gpu, cuda, pool):
         return rows, cuda.empty(6 * MIB, np.uint8)
 
     before = pool.used_bytes()
-    emulated_gpu.memory_bytes = before + 8 * MIB
+    emulated_gpu.memory_bytes = emulated_gpu.used_bytes + 8 * MIB
     with (
         pytest.raises(
             MemoryError, match=r"6 MiB more was needed with 3.* MiB already in use, and 5 MiB is free"
@@ -129,7 +129,7 @@ def test_the_limit_is_set_on_the_device_of_the_rows(emulated_gpu, cuda):
 
 
 def test_a_private_pool_gets_the_room_of_the_default_pools_idle_blocks(emulated_gpu, cuda):
-    emulated_gpu.memory_bytes += 4 * MIB - emulated_gpu.free_bytes
+    emulated_gpu.memory_bytes = emulated_gpu.used_bytes + 4 * MIB
     work(cuda, 3 * MIB)
     with released_after(limit=4 * MIB):
         assert work(cuda, 4 * MIB) == 4 * MIB

@@ -75,7 +75,7 @@ def emulated(*, checked=None, memory_bytes=None):
         status = gpu_status()
         if not status.usable:
             raise RuntimeError(f"The emulator needs g++ and binutils. {status.description}")
-        standin.get_default_memory_pool().free_all_blocks()
+        gpu.free_idle_blocks()
         with mock.patch.multiple(gpu, **settings):
             try:
                 yield gpu.reset_counters()

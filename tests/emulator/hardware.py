@@ -68,6 +68,12 @@ class Gpu:
         self.counters = Counters(peak_bytes=self.used_bytes)
         return self.counters
 
+    def free_idle_blocks(self):
+        """Of every pool on both devices, so that no earlier test takes from a later one's memory cap."""
+        with self.lock:
+            for pool in self.pools:
+                pool.idle = 0
+
     def allocate(self, nbytes, pool=None):
         """From a pool's idle blocks as far as they go, and then from the driver."""
         size = -(-nbytes // ALLOCATION_UNIT) * ALLOCATION_UNIT

@@ -162,8 +162,8 @@ def test_an_array_does_not_outlive_its_pool(use):
 
 
 def test_a_pool_cannot_use_the_idle_blocks_of_another(monkeypatch):
-    cupy.get_default_memory_pool().free_all_blocks()
-    monkeypatch.setattr(gpu, "memory_bytes", gpu.memory_bytes - gpu.free_bytes + 1024)
+    gpu.free_idle_blocks()
+    monkeypatch.setattr(gpu, "memory_bytes", gpu.used_bytes + 1024)
     cupy.empty(1024, np.uint8)
     with cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc), pytest.raises(OutOfMemoryError):
         cupy.empty(1, np.uint8)
@@ -208,8 +208,8 @@ def test_counters():
 
 
 def test_memory_cap(monkeypatch):
-    cupy.get_default_memory_pool().free_all_blocks()
-    monkeypatch.setattr(gpu, "memory_bytes", gpu.memory_bytes - gpu.free_bytes + 1024)
+    gpu.free_idle_blocks()
+    monkeypatch.setattr(gpu, "memory_bytes", gpu.used_bytes + 1024)
     view = cupy.empty(1000, np.uint8)[:1]
     with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
         cupy.empty(1, np.uint8)
