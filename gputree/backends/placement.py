@@ -1,5 +1,6 @@
 """Telling device arrays from host arrays, and moving between them."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
@@ -41,13 +42,23 @@ def array_module(x: Any) -> ModuleType:
     return cupy
 
 
-def device_of(x: Any) -> AbstractContextManager[Any]:
-    """A block that works on the GPU that holds x, if any does, with our choice of allocator."""
-    if not is_device_array(x):
+def cudf_module_of(x: Any) -> ModuleType | None:
+    """cuDF, if x is one of its frames or series."""
+    cudf = sys.modules.get("cudf")
+    return cudf if cudf is not None and isinstance(x, cudf.DataFrame | cudf.Series) else None
+
+
+def device_of(x: Any, *others: Any) -> AbstractContextManager[Any]:
+    """A block that works on the GPU that holds x, else the current one, with our choice of allocator.
+
+    It does nothing if x and the others are all on the host.
+    """
+    if not any(cudf_module_of(given) or is_device_array(given) for given in (x, *others)):
         return nullcontext()
     from gputree.backends.cuda.memory import Workspace
 
-    return Workspace(as_device_array(x)).active()
+    # cuDF always works on the current GPU.
+    return Workspace(as_device_array(x) if not cudf_module_of(x) and is_device_array(x) else None).active()
 
 
 def within_reach(x: Any) -> AnyArray:

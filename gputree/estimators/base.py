@@ -182,10 +182,11 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         predictions = to_host(self.predict(X))
-        y = to_host(inputs.read_targets(y, len(predictions)))
-        weights = inputs.read_weights(sample_weight, len(predictions))
-        if not inputs.has_weight(weights):
-            raise inputs.no_weight_error("sample_weight")
+        with device_of(X, y, sample_weight):
+            y = to_host(inputs.read_targets(y, len(predictions)))
+            weights = inputs.read_weights(sample_weight, len(predictions))
+            if not inputs.has_weight(weights):
+                raise inputs.no_weight_error("sample_weight")
         y = y[:, 0] if y.shape[1] == 1 else y
         return float(metric(y, predictions, sample_weight=None if weights is None else to_host(weights)))
 

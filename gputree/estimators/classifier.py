@@ -99,7 +99,7 @@ class DecisionTreeClassifier(BaseClassifier):
         """Grow the tree. Input is checked whatever `check_input` says, and is never changed."""
         parameters.check_parameters(self)
         resources = parameters.fit_resources(self)
-        with device_of(X):
+        with device_of(X, y, sample_weight):
             data, plan = prepare_fit(self, read_training_rows(X, y, sample_weight, classifies=True))
             tree = grow_tree(data, plan.settings, resources)
         return self._finish_fit(tree, plan, resources.backend, self.ccp_alpha)

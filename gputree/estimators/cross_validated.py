@@ -48,7 +48,7 @@ class BaseTreeCV(BaseTree):
         resources = parameters.fit_resources(self)
         scorer = _score if self.scoring is None else get_scorer(self.scoring)
         alphas = self._given_alphas()
-        with device_of(X):
+        with device_of(X, y, sample_weight):
             rows = read_training_rows(X, y, sample_weight, classifies=is_classifier(self))
             data, plan = prepare_fit(self, rows)
             rows = replace(rows, targets=to_host(rows.targets))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from gputree.arrays import AnyArray
 from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
+from gputree.backends.placement import cudf_module_of
 from gputree.columns.table import Table, as_array, matrix_table, read_table
 from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
@@ -19,6 +20,10 @@ def read_input(X: Any) -> Table:
     if is_device_array(X):
         X = as_device_array(X)
         return matrix_table(X, array_module(X), to_host)
+    if cudf_module_of(X):
+        from gputree.estimators.cudf_input import device_table
+
+        return device_table(X) or read_table(X)
     return read_table(X)
 
 
@@ -57,6 +62,12 @@ def read_rows(values: Any, argument: str, n_rows: int) -> AnyArray:
     """An array with an entry for each row of X, and with none that its library marks as missing."""
     if sparse.issparse(values):
         raise TypeError(f"{argument} is sparse, but dense data is required. Use {argument}.toarray().")
+    if cudf_module_of(values):
+        from gputree.estimators import cudf_input
+
+        if cudf_input.has_nulls(values):
+            raise missing_values_error(argument)
+        values = cudf_input.as_array(values)
     if is_device_array(values):
         array = within_reach(values)
     else:

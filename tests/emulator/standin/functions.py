@@ -84,6 +84,8 @@ def _device(array):
 
 
 def _from_interface(interface):
+    if interface.get("mask") is not None:
+        raise ValueError("CuPy currently does not support masked arrays.")
     address = interface["data"][0]
     if not address:
         return allocate(interface["shape"], interface["typestr"])
