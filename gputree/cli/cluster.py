@@ -59,7 +59,9 @@ def _join(distributed: Any, address: str) -> Any:
             f"--scheduler {address}: cannot connect ({error}); it takes tcp://HOST:PORT"
         ) from error
     if not client.nthreads():
-        warn(f"the scheduler at {address} has no workers; waiting for one")
+        from gputree.dask.pool import worker_timeout
+
+        warn(f"the scheduler at {address} has no workers; waiting up to {worker_timeout():g} s for one")
     return client
 
 

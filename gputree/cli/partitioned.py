@@ -21,6 +21,7 @@ from gputree.cli.reading import SCAN_OPTIONS, open_parquet, reading
 from gputree.cli.source import SourceTable
 from gputree.cli.target import MOST_LIKELY_CLASSES, Target, read_more_targets
 from gputree.columns.kinds import are_identifiers, is_identifier, is_string, kind_of
+from gputree.dask.pool import compute
 from gputree.model.column import Kind
 
 SAMPLED_ROWS = 100_000
@@ -69,8 +70,8 @@ class PartitionedTable:
 
     def sample(self, target: str) -> SourceTable:
         require_columns(self._empty, [target, *self._empty.table.column_names], "for --target")
-        parts = dask.compute(
-            *(dask.delayed(_sample)(partition, target, self._share) for partition in self._partitions)
+        parts = compute(
+            [dask.delayed(_sample)(partition, target, self._share) for partition in self._partitions]
         )
         if not parts:
             return self._empty
@@ -90,9 +91,7 @@ class PartitionedTable:
         if not names or self._share == 1:
             return column_flags
         sketch = dask.delayed(_sketch)
-        found = dask.compute(
-            *(sketch(partition, target, names, self._share) for partition in self._partitions)
-        )
+        found = compute([sketch(partition, target, names, self._share) for partition in self._partitions])
         kept = list(column_flags.categorical or ())
         for name, sketches in zip(names, zip(*found, strict=True), strict=True):
             hashes, n_present, n_rows = zip(*sketches, strict=True)

@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 
 from gputree.arrays import Array
 from gputree.backends import to_host
+from gputree.dask.pool import compute
 from gputree.estimators.inputs import check_same_length, read_rows
 
 
@@ -75,7 +76,8 @@ def _split_like(X: Any, tables: list[Delayed], values: Any, argument: str) -> li
 
 def _recut(parts: list[Delayed], tables: list[Delayed], argument: str) -> list[Delayed]:
     """Counting the rows takes a pass over both."""
-    wanted, given = dask.compute(*([part.shape[0] for part in side] for side in (tables, parts)))
+    lengths = compute([part.shape[0] for part in (*tables, *parts)])
+    wanted, given = lengths[: len(tables)], lengths[len(tables) :]
     check_same_length(sum(wanted), sum(given), argument)
     ends = np.cumsum(given)
     starts, recut = ends - given, []

@@ -1,18 +1,27 @@
 """The shards' steps as Dask tasks. Dask places them, moves their results and reruns what is lost."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures as threads
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
 
+import dask
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
-from dask.utils import funcname
+from dask.utils import funcname, parse_timedelta
 from distributed import Client, Future, get_client, wait
 
-from gputree.dask.allocator import reusing_memory
 from gputree.problem import Data
+
+# Further tries of a task that raises. They follow at once, so a lasting error costs little.
+RETRIES = 2
+# In Dask's configuration: how long a cluster may have no workers.
+_WORKER_TIMEOUT_KEY, _DEFAULT_WORKER_TIMEOUT = "gputree.worker-timeout", "60s"
+_POLL_SECONDS = 0.25
 
 
 @sizeof.register(Data)
@@ -32,8 +41,7 @@ class _Call:
         arguments = list(results)
         for at, value in self._constants.items():
             arguments.insert(at, value)
-        with reusing_memory():
-            return self._function(*arguments)
+        return self._function(*arguments)
 
 
 class DaskPool:
@@ -42,11 +50,20 @@ class DaskPool:
         self.held: WeakSet[Future] = WeakSet()
 
     def workers(self) -> list[str]:
-        self._client.wait_for_workers(1)
-        return sorted(self._client.nthreads())
+        """Waits for at least one, up to the worker timeout."""
+        seconds, start = worker_timeout(), time.monotonic()
+        while not (found := self._client.nthreads()):
+            if time.monotonic() - start >= seconds:
+                raise TimeoutError(
+                    f"The Dask cluster at {self._client.scheduler.address} has had no workers for "
+                    f"{seconds:g} s. Start one, or allow longer in Dask's setting {_WORKER_TIMEOUT_KEY} "
+                    "(the variable DASK_GPUTREE__WORKER_TIMEOUT)."
+                )
+            time.sleep(_POLL_SECONDS)
+        return sorted(found)
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Future]:
-        futures = self._client.compute(list(tasks))
+        futures = self._client.compute(list(tasks), retries=RETRIES)
         self.held.update(futures)
         return futures
 
@@ -66,13 +83,28 @@ class DaskPool:
         return self._submit(function, arguments, workers=[worker], allow_other_workers=True)
 
     def fetch(self, handles: Sequence[Future]) -> Iterator[Any]:
-        wait(list(handles))  # interrupted, `gather` alone would log a traceback for each future
-        return iter(self._client.gather(list(handles)))
+        """Raises once a task has failed for good, or the cluster has been too long without workers."""
+        # Dask would wait for ever, so it waits on another thread, which ends when the futures are released.
+        waiter = threads.ThreadPoolExecutor(1, "gputree-fetch")
+        results = waiter.submit(copy_context().run, self._gather, list(handles))
+        waiter.shutdown(wait=False)
+        while not threads.wait([results], _POLL_SECONDS).done:
+            for handle in handles:
+                if handle.status == "error":
+                    handle.result()
+            self.workers()
+        return iter(results.result())
+
+    def _gather(self, handles: list[Future]) -> list[Any]:
+        wait(handles)  # interrupted, `gather` alone would log a traceback for each future
+        return self._client.gather(handles)
 
     def _submit(self, function: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Future:
         futures = [value for value in arguments if isinstance(value, Future)]
         key = f"gputree_{funcname(function).strip('_')}-{uuid4().hex}"
-        future = self._client.submit(_Call(function, arguments), *futures, key=key, **options)
+        future = self._client.submit(
+            _Call(function, arguments), *futures, key=key, retries=RETRIES, **options
+        )
         self.held.add(future)
         return future
 
@@ -93,3 +125,18 @@ def open_pool() -> Iterator[DaskPool]:
     finally:
         for future in list(pool.held):
             future.release()
+
+
+def compute(tasks: Sequence[Delayed]) -> list[Any]:
+    """As `dask.compute`, but on a cluster the tasks retry and the wait for workers is bounded."""
+    try:
+        get_client()
+    except ValueError:
+        return list(dask.compute(*tasks))
+    with open_pool() as pool:
+        return list(pool.fetch(pool.compute(tasks)))
+
+
+def worker_timeout() -> float:
+    """In seconds."""
+    return parse_timedelta(dask.config.get(_WORKER_TIMEOUT_KEY, _DEFAULT_WORKER_TIMEOUT))

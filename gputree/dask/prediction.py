@@ -1,14 +1,16 @@
-"""Lazy results, a partition at a time: arrays for an array, and for a dataframe a series or frame like it."""
+"""Lazy results, a partition at a time and in its own library: NumPy or CuPy, pandas or cuDF."""
 
 import math
+from types import ModuleType
 from typing import Any
 
 import dask
 import dask.array
 import numpy as np
 
-from gputree.arrays import Array
-from gputree.backends import to_host
+from gputree.arrays import AnyArray, Array
+from gputree.backends import array_module, device_of, to_host
+from gputree.backends.placement import cudf_module_of
 from gputree.dask.partitions import by_rows, check_matrix
 
 
@@ -21,9 +23,12 @@ def lazy_leaves(model: Any, X: Any) -> Any:
     if isinstance(X, dask.array.Array):
         if not math.isnan(X.shape[1]):
             model._read_like_fit(np.zeros((1, X.shape[1])))
-        return by_rows(X).map_blocks(_leaves, shared, drop_axis=1, meta=np.empty(0, np.int64))
-    model._read_like_fit(type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns))
-    return X.map_partitions(_indexed_leaves, shared, meta=(None, np.int64))
+        rows, meta = by_rows(X), _no_leaves(X._meta)
+        return dask.array.blockwise(
+            _chunk_leaves, "i", rows, "ij", shared, None, align_arrays=False, meta=meta
+        )
+    model._read_like_fit(_pandas().DataFrame(np.zeros((1, len(X.columns))), columns=X.columns))
+    return X.map_partitions(_indexed_leaves, shared, meta=_indexed_leaves(X._meta, model))
 
 
 def lazy_answers(leaves: Any, answers: Array) -> Any:
@@ -34,10 +39,10 @@ def lazy_answers(leaves: Any, answers: Array) -> Any:
             answers = answers.astype(str)
         shared = dask.delayed(answers, traverse=False)
         return leaves.map_partitions(_indexed_answers, shared, meta=_indexed_answers(leaves._meta, answers))
-    shared = dask.delayed(answers, traverse=False)
+    shared, meta = dask.delayed(answers, traverse=False), _answers(leaves._meta, answers)
     chunks = (leaves.chunks[0], *((length,) for length in answers.shape[1:]))
     new_axes = list(range(1, answers.ndim))
-    return leaves.map_blocks(_answers, shared, new_axis=new_axes, chunks=chunks, meta=answers[:0])
+    return leaves.map_blocks(_answers, shared, new_axis=new_axes, chunks=chunks, meta=meta)
 
 
 def named_shares(shares: Any, labels: Array) -> Any:
@@ -47,26 +52,50 @@ def named_shares(shares: Any, labels: Array) -> Any:
     return shares.rename(columns=dict(zip(shares.columns, map(str, labels), strict=True)))
 
 
-def _leaves(X: Any, model: Any) -> Array:
-    return to_host(model.apply(X)) if X.shape[0] else np.empty(0, np.int64)
+def _leaves(X: Any, model: Any) -> AnyArray:
+    return model.apply(X) if X.shape[0] else _no_leaves(X)
 
 
-def _answers(leaves: Array, answers: Array) -> Array:
-    return answers.take(leaves.ravel(), axis=0)
+def _chunk_leaves(chunks: list[AnyArray], model: Any) -> AnyArray:
+    (rows,) = chunks
+    return _leaves(rows, model)
+
+
+def _no_leaves(X: Any) -> AnyArray:
+    return array_module(X).empty(0, np.int64)
+
+
+def _answers(leaves: AnyArray, answers: Array) -> AnyArray:
+    if answers.dtype.kind not in "biuf":  # a device array holds only numbers
+        return answers.take(to_host(leaves).ravel(), axis=0)
+    with device_of(leaves):
+        return array_module(leaves).asarray(answers)[leaves.ravel()]
 
 
 def _indexed_leaves(X: Any, model: Any) -> Any:
-    return _indexed(_leaves(X, model), X.index)
+    return (cudf_module_of(X) or _pandas()).Series(_leaves(X, model), index=X.index)
 
 
 def _indexed_answers(leaves: Any, answers: Array) -> Any:
-    return _indexed(_answers(leaves.to_numpy(), answers), leaves.index)
+    """The nodes' answers become a series or frame, and its own library picks out the rows'."""
+    cudf = cudf_module_of(leaves)
+
+    def column(values: Array) -> Any:
+        if cudf:
+            return cudf.Series(values.tolist() if values.dtype == object else values)
+        return _pandas().Series(values, dtype="string" if values.dtype.kind == "U" else values.dtype)
+
+    if answers.ndim == 1:
+        by_node = column(answers)
+    else:
+        by_node = (cudf or _pandas()).DataFrame({str(at): column(own) for at, own in enumerate(answers.T)})
+    by_row = by_node.take(leaves)
+    by_row.index = leaves.index
+    return by_row
 
 
-def _indexed(values: Array, index: Any) -> Any:
-    import pandas as pd
+def _pandas() -> ModuleType:
+    """Imported late, since Dask's arrays do not need it."""
+    import pandas
 
-    dtype = "string" if values.dtype.kind == "U" else values.dtype
-    if values.ndim == 1:
-        return pd.Series(values, index, dtype)
-    return pd.DataFrame(values, index, [str(column) for column in range(values.shape[1])], dtype)
+    return pandas

@@ -10,6 +10,7 @@ from gputree.arrays import Array
 from gputree.backends import to_host
 from gputree.dask.encoding import is_empty, no_rows_error, read_labelled
 from gputree.dask.partitions import Partition, match_partitions
+from gputree.dask.pool import compute
 from gputree.estimators.inputs import as_bounded_floats, no_weight_error
 
 
@@ -33,7 +34,7 @@ def _means(measure: Callable[..., Any], model: Any, *rows: Any) -> tuple[Array, 
     """The weight and the measure of each partition that has weight."""
     shared = dask.delayed(model, traverse=False)
     tasks = [dask.delayed(_weigh)(measure, shared, partition) for partition in match_partitions(*rows)]
-    found = [pair for pair in dask.compute(*tasks) if pair]
+    found = [pair for pair in compute(tasks) if pair]
     if not found:
         raise no_rows_error()
     weighed = [pair for pair in found if pair[0]]

@@ -1,4 +1,4 @@
-"""Workers with GPUs, workers that die, and no workers at all."""
+"""Workers with GPUs, workers that die, and no client at all."""
 
 import os
 from contextlib import suppress

@@ -2,6 +2,7 @@
 
 import re
 
+import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -75,7 +76,19 @@ def test_a_scheduler_with_no_workers_yet(folder, monkeypatch):
         told = []
         monkeypatch.setattr("gputree.cli.cluster.warn", lambda said: (told.append(said), cluster.scale(1)))
         folder.fit(f"data --backend numpy --scheduler {cluster.scheduler_address}")
-    assert told == [f"the scheduler at {cluster.scheduler_address} has no workers; waiting for one"]
+    assert told == [
+        f"the scheduler at {cluster.scheduler_address} has no workers; waiting up to 60 s for one"
+    ]
+
+
+def test_a_scheduler_that_never_gets_a_worker(folder):
+    with (
+        LocalCluster(n_workers=0, processes=False, **LOOPBACK) as cluster,
+        dask.config.set({"gputree.worker-timeout": 0.5}),
+    ):
+        run = folder.run(f"fit data --target y --out m --scheduler {cluster.scheduler_address}")
+    assert run.status == 1
+    assert "has had no workers for 0.5 s" in run.err
 
 
 def test_local_workers(folder):

@@ -1,8 +1,6 @@
 """On two NumPy workers: the model of one piece, lazy results, and clear refusals."""
 
 import gc
-import platform
-import resource
 
 import dask
 import dask.array as da
@@ -14,7 +12,6 @@ from sklearn.base import clone
 
 import gputree
 import gputree.dask
-from gputree.dask.pool import open_pool
 from gputree.dask.sharding import deal
 from tests.dask.clusters import held_results, wait_until
 from tests.dask.splitting import assert_same_model, customers, model_of, split
@@ -229,20 +226,6 @@ def test_the_client_is_sent_far_less_than_the_rows(client, monkeypatch):
     monkeypatch.setattr(client, "gather", counting)
     gputree.dask.DecisionTreeClassifier(max_depth=6).fit(X, X.sum(axis=1) > 40)
     assert 0 < sum(received) < X.nbytes / 10
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc")
-def test_a_step_reuses_freed_memory_and_leaves_the_worker_as_it_was(client):
-    def page_faults():
-        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-        for _ in range(100):
-            np.ones(3 << 20, np.uint8)
-        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
-
-    with open_pool() as pool:
-        inside = pool.submit(page_faults, turn=0).result()
-        outside = client.submit(page_faults, workers=pool.workers()[0]).result()
-    assert inside < outside / 10
 
 
 def test_partitions_stay_with_their_workers_unless_that_is_uneven():
