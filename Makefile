@@ -37,7 +37,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(if $(wildcard .clang-format),$(BIN)/clang-format --dry-run --Werror $(KERNEL_SOURCES))
 
 bench: setup
