@@ -34,7 +34,7 @@ class _Allowed(NamedTuple):
 
 
 def _integer(low: int, high: float = math.inf) -> _Allowed:
-    words = f"an int of at least {low}" if high == math.inf else f"an int from {low} to {high}"
+    words = f"an int in the range {_interval(low, high)}"
     return _Allowed(words, lambda value: isinstance(value, Integral) and low <= int(value) <= high)
 
 
@@ -42,8 +42,11 @@ def _number(low: float, high: float = math.inf) -> _Allowed:
     def accepts(value: Any) -> bool:
         return isinstance(value, Real) and not value < low and value <= high and value < math.inf
 
-    words = f"a finite number of at least {low}" if high == math.inf else f"a number from {low} to {high}"
-    return _Allowed(words, accepts)
+    return _Allowed(f"a number in the range {_interval(low, high)}", accepts)
+
+
+def _interval(low: float, high: float) -> str:
+    return f"[{low}, inf)" if high == math.inf else f"[{low}, {high}]"
 
 
 def _is_share(value: Any) -> bool:
@@ -65,12 +68,15 @@ def _word(word: str) -> _Allowed:
 
 _NONE = _instance("None", type(None))
 _ARRAY = _Allowed("an array-like", _is_array_like)
-_SHARE = _Allowed("a float in (0, 1]", _is_share)
+_SHARE = _Allowed("a float in the range (0.0, 1.0]", _is_share)
 _ALLOWED: dict[str, list[_Allowed]] = {
     "splitter": [_word("best"), _word("hist"), _word("random")],
     "max_depth": [_integer(1), _NONE],
     "min_samples_split": [_integer(2), _SHARE],
-    "min_samples_leaf": [_integer(1), _Allowed("a float in (0, 1)", lambda v: _is_share(v) and v < 1)],
+    "min_samples_leaf": [
+        _integer(1),
+        _Allowed("a float in the range (0.0, 1.0)", lambda v: _is_share(v) and v < 1),
+    ],
     "min_weight_fraction_leaf": [_number(0, 0.5)],
     "max_features": [_integer(1), _SHARE, _word("sqrt"), _word("log2"), _NONE],
     "random_state": [_integer(0, 2**32 - 1), _instance("a RandomState", np.random.RandomState), _NONE],

@@ -43,8 +43,10 @@ def test_column_name_checks(estimator):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS[:2])
 def test_every_parameter_of_scikit_learns_has_its_default(estimator):
-    theirs = getattr(sklearn.tree, type(estimator).__name__)()
-    assert theirs.get_params().items() <= estimator.get_params().items()
+    theirs = getattr(sklearn.tree, type(estimator).__name__)().get_params()
+    # The one deliberate difference, since scikit-learn 1.10: a table's text needs no parameter here.
+    assert theirs.pop("categorical_features", None) is None
+    assert theirs.items() <= estimator.get_params().items()
 
 
 def test_in_a_pipeline_and_a_grid_search():
@@ -108,6 +110,7 @@ def test_partial_dependence_is_scikit_learns(method, features, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.* categories that fit did not see")
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="custom_values came with scikit-learn 1.7")
 def test_partial_dependence_on_categories_and_missing_values():
     X, y = customers()
     X = X[["town", "spend"]]

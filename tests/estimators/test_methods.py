@@ -33,8 +33,9 @@ def test_the_tree_itself_takes_rows():
     model = DecisionTreeClassifier(max_depth=3).fit(X, y)
     assert_array_equal(model.tree_.predict(X), model.predict_proba(X))
     assert (model.tree_.decision_path(X) != model.decision_path(X)).nnz == 0
-    with pytest.raises(ValueError, match="numbers with 4 columns"):
-        model.tree_.apply(X[:, :3])
+    for wrong in (X[:, :3], X[0], X.astype(str), X + 1j, [[1], [1, 2]], None):
+        with pytest.raises(ValueError, match="numbers with 4 columns"):
+            model.tree_.apply(wrong)
 
 
 def test_few_rows_and_many_get_the_same_answers_in_arrays_of_their_own():

@@ -5,7 +5,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, check_cv
 
 from gputree import (
     DecisionTreeClassifier,
@@ -57,19 +59,27 @@ def test_prune_goes_by_the_alpha_of_the_fit_and_not_by_the_parameter(tmp_path):
                 copy.prune(0.001)
 
 
-def assert_agrees_with_a_grid_search(model, plain, X, y, **fit_arguments):
-    model.set_params(ccp_alphas=ALPHAS, max_depth=5).fit(X, y, **fit_arguments)
+def assert_agrees_with_a_grid_search(model, plain, X, y, sample_weight=None, groups=None):
+    """A fit for each fold and alpha. GridSearchCV itself weighs the scores only from scikit-learn 1.7 on."""
+    model.set_params(ccp_alphas=ALPHAS, max_depth=5).fit(X, y, sample_weight, groups)
     plain.set_params(max_depth=5)
-    search = GridSearchCV(plain, {"ccp_alpha": ALPHAS}, cv=model.cv, scoring=model.scoring, refit=False)
-    results = search.fit(X, y, **fit_arguments).cv_results_
-    assert_allclose(
-        model.cv_scores_, [results[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
-    )
-    assert model.best_score_ == pytest.approx(search.best_score_)
-    assert model.ccp_alpha_ == max(
-        np.array(ALPHAS)[np.isclose(results["mean_test_score"], search.best_score_)]
-    )
-    plain.set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, fit_arguments.get("sample_weight"))
+    scorer = get_scorer(model.scoring or ("accuracy" if is_classifier(plain) else "r2"))
+
+    def part(rows):
+        weights = None if sample_weight is None else sample_weight[rows]
+        return X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], weights
+
+    def score(alpha, train, test):
+        *held_out, weights = part(test)
+        return scorer(plain.set_params(ccp_alpha=alpha).fit(*part(train)), *held_out, sample_weight=weights)
+
+    folds = check_cv(model.cv, y, classifier=is_classifier(plain)).split(X, y, groups)
+    scores = np.array([[score(alpha, *fold) for alpha in ALPHAS] for fold in folds])
+    means = scores.mean(axis=0)
+    assert_allclose(model.cv_scores_, scores)
+    assert model.best_score_ == pytest.approx(means.max())
+    assert model.ccp_alpha_ == max(np.array(ALPHAS)[np.isclose(means, means.max())])
+    plain.set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, sample_weight)
     assert_same_tree(model.tree_, plain.tree_)
 
 

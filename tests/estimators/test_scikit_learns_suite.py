@@ -1,6 +1,7 @@
 """scikit-learn's installed tree tests, with our two classes in place of its own."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,8 @@ import pytest
 import sklearn
 
 MODULES = [f"sklearn.tree.tests.{name}" for name in ("test_tree", "test_split", "test_monotonic_tree")]
-# The release whose tests DIFFERENCES describes. Others are held to the pass rate alone.
-LISTED_RELEASE = "1.9."
 PRIVATE_TREE = "Private: it hands tree_ to a Cython function that takes only scikit-learn's own class."
-# test: (what its failure says, why that is no fault)
+# The failures of scikit-learn 1.9. test: (a pattern for what its failure says, why that is no fault)
 DIFFERENCES = {
     "test_almost_constant_feature": (
         "== 0",
@@ -33,6 +32,48 @@ DIFFERENCES = {
     "test_build_pruned_tree_py": ("incorrect type", PRIVATE_TREE),
     "test_build_pruned_tree_infinite_loop": ("incorrect type", PRIVATE_TREE),
 }
+NO_MASK = "Not built: the attribute is_categorical_."
+NO_COUNTS = "Private: it reads tree_._n_categories."
+OTHER_WORDS = "Deliberate: the same input is refused with a ValueError, in other words."
+# What scikit-learn 1.10 adds to those.
+DIFFERENCES_1_10 = {
+    "test_error": ("DID NOT RAISE", "Deliberate: a column of 257 categories is fitted, not refused."),
+    "test_build_pruned_tree_py": ("'_n_categories'", PRIVATE_TREE),
+    "test_build_pruned_tree_infinite_loop": ("'_n_categories'", PRIVATE_TREE),
+    "test_predict_sparse_int64_indices_raises": ("DID NOT RAISE", "Deliberate: 64-bit indices are accepted."),
+}
+# Tests of scikit-learn's own categorical trees, which came with 1.10.
+CATEGORICAL_DIFFERENCES = {
+    "test_split_impurity": ("'is_categorical_'", f"{NO_MASK} It then reads private sets of categories."),
+    "test_fit_categorical_raw_labels_are_reencoded": ("'is_categorical_'", NO_MASK),
+    "test_categorical_features_mixed_containers": (
+        "'is_categorical_'|'f_num' cannot be used",
+        f"{NO_MASK} Nor is a Polars column of Python objects taken.",
+    ),
+    "test_fit_categorical_missing_values": ("'_n_categories'", NO_COUNTS),
+    "test_categorical_preprocessor_preserves_feature_order": ("'_n_categories'", NO_COUNTS),
+    "test_invalid_categorical": ("Actual message: .*categorical_features", OTHER_WORDS),
+    "test_fit_categorical_with_monotonic_constraint": ("has no order", OTHER_WORDS),
+    "test_no_sparse_with_categorical": ("DID NOT RAISE", "Deliberate: sparse input may have categories."),
+    "test_decision_tree_best_splitter_rejects_categorical_limits": (
+        "DID NOT RAISE",
+        "Deliberate: categories work with many classes and with several outputs.",
+    ),
+    "test_random_splitter_high_cardinality_categorical": (
+        "'split_kind'",
+        "Not built: tree_.split_kind, and splits that hash a category to its side.",
+    ),
+    "test_random_splitter_categorical_no_empty_child_underfitting": (
+        "255 < 1000",
+        "Not built: more than 255 categories in a column. The rarest are pooled.",
+    ),
+    "test_random_categorical_split_unbiased_public_api": (
+        "Not equal to tolerance",
+        "Deliberate: the random splitter takes a categorical feature's best set, not a random one.",
+    ),
+}
+# Every failure of these releases is listed. Others are held to the pass rate alone.
+LISTED = {(1, 9): DIFFERENCES, (1, 10): DIFFERENCES | DIFFERENCES_1_10 | CATEGORICAL_DIFFERENCES}
 
 
 def test_nine_in_ten_pass_and_each_other_has_its_reason(tmp_path):
@@ -45,9 +86,12 @@ def test_nine_in_ten_pass_and_each_other_has_its_reason(tmp_path):
     assert run.returncode in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED), run.stdout + run.stderr
     outcomes = json.loads(report.read_text())
     failures = {test: outcome for test, outcome in outcomes.items() if outcome != "passed"}
-    assert len(outcomes) > 100
-    assert len(failures) <= len(outcomes) / 10, failures
-    if sklearn.__version__.startswith(LISTED_RELEASE):
-        assert {test.partition("[")[0] for test in failures} == DIFFERENCES.keys()
+    release = tuple(map(int, sklearn.__version__.split(".")[:2]))
+    categorical = CATEGORICAL_DIFFERENCES if release >= (1, 10) else {}
+    counted = {test for test in outcomes if test.partition("[")[0] not in categorical}
+    assert len(counted) > 100
+    assert len(counted & failures.keys()) <= len(counted) / 10, failures
+    if listed := LISTED.get(release):
+        assert {test.partition("[")[0] for test in failures} == listed.keys()
         for test, outcome in failures.items():
-            assert DIFFERENCES[test.partition("[")[0]][0] in outcome, test
+            assert re.search(listed[test.partition("[")[0]][0], outcome), test
