@@ -180,8 +180,9 @@ class Tree:
     def goes_left(self, nodes: Array, values: Array) -> Array:
         """For each split in `nodes`, whether it sends the value beside it left."""
         left = values <= self.threshold.take(nodes)
-        missing = np.flatnonzero(np.isnan(values))
-        left[missing] = self.missing_go_to_left.take(nodes.take(missing))
+        (missing,) = np.isnan(values).nonzero()
+        if len(missing):
+            left[missing] = self.missing_go_to_left.take(nodes.take(missing))
         if self.n_category_sets:
             sets = self.category_set.take(nodes)
             chosen = np.flatnonzero(sets >= 0)

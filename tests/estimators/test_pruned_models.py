@@ -63,7 +63,7 @@ def assert_agrees_with_a_grid_search(model, plain, X, y, sample_weight=None, gro
     """A fit for each fold and alpha. GridSearchCV itself weighs the scores only from scikit-learn 1.7 on."""
     model.set_params(ccp_alphas=ALPHAS, max_depth=5).fit(X, y, sample_weight, groups)
     plain.set_params(max_depth=5)
-    scorer = get_scorer(model.scoring or ("accuracy" if is_classifier(plain) else "r2"))
+    scorer = type(plain).score if model.scoring is None else get_scorer(model.scoring)
 
     def part(rows):
         weights = None if sample_weight is None else sample_weight[rows]

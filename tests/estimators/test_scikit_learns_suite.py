@@ -42,7 +42,7 @@ DIFFERENCES_1_10 = {
     "test_build_pruned_tree_infinite_loop": ("'_n_categories'", PRIVATE_TREE),
     "test_predict_sparse_int64_indices_raises": ("DID NOT RAISE", "Deliberate: 64-bit indices are accepted."),
 }
-# Tests of scikit-learn's own categorical trees, which came with 1.10.
+# Tests that use scikit-learn's own categorical trees, which came with 1.10. They are outside the pass rate.
 CATEGORICAL_DIFFERENCES = {
     "test_split_impurity": ("'is_categorical_'", f"{NO_MASK} It then reads private sets of categories."),
     "test_fit_categorical_raw_labels_are_reencoded": ("'is_categorical_'", NO_MASK),

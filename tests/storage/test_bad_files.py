@@ -3,6 +3,7 @@ import json
 import pickle
 import struct
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +99,20 @@ def test_an_invalid_cell(path, name, index, value, cause):
         return array
 
     rewrite_array(path, name, change)
+    assert_refused(path, cause)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda array: array[:, :5], "left_categories has the wrong shape"),
+        (lambda array: (array.view(np.uint8) * 2).view(bool), "not 0 or 1"),
+        (np.logical_not, "category that does not exist"),
+    ],
+)
+def test_invalid_sets_of_version_1(path, change, cause):
+    path.write_bytes((Path(__file__).with_name("version1") / "model.gputree").read_bytes())
+    rewrite_array(path, "left_categories", change)
     assert_refused(path, cause)
 
 
