@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -79,7 +80,8 @@ LISTED = {(1, 9): DIFFERENCES, (1, 10): DIFFERENCES | DIFFERENCES_1_10 | CATEGOR
 def test_nine_in_ten_pass_and_each_other_has_its_reason(tmp_path):
     report = tmp_path / "outcomes.json"
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider"]
-    command += ["-p", "tests.estimators.substitution", f"--outcomes={report}", "--pyargs", *MODULES]
+    modules = filter(find_spec, MODULES)  # older releases have no test_split
+    command += ["-p", "tests.estimators.substitution", f"--outcomes={report}", "--pyargs", *modules]
     # Forests and extra trees never fit one of ours.
     command += ["-k", "not Extra and not Forest"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
