@@ -9,9 +9,9 @@ import time
 
 import numpy as np
 
-from gputree.backends.interface import Backend, Parted, Splits
-from gputree.backends.sums import Layout
-from gputree.builder.growth import Level, grow
+from gputree.backends.interface import Partition, Splits
+from gputree.builder.growth import grow_trees
+from gputree.criteria import CRITERIA
 from gputree.problem import Settings
 
 ROWS_PER_LEAF = 8
@@ -21,10 +21,11 @@ SETTINGS = Settings("gini", (2,), np.zeros(28, np.intp))
 class Inventor:
     """Gives a third of each node's leaves to its left child, and keeps its own time apart."""
 
-    layout = Layout.of(SETTINGS, weighted=False, whole=True)
+    criterion = CRITERIA[SETTINGS.criterion].of(SETTINGS.n_classes, None)
 
     def __init__(self, n_leaves: int) -> None:
         self.leaves = np.array([n_leaves])
+        self.n_rows = self.leaves * ROWS_PER_LEAF
         self.seconds = 0.0
 
     def __getattr__(self, step: str):
@@ -36,30 +37,30 @@ class Inventor:
 
         return timed
 
-    def _moments(self, units):
+    def _node_sums(self, scale):
         minority = self.leaves - 1
-        return np.column_stack([self.leaves * ROWS_PER_LEAF - minority, minority])[:, None]
+        return np.stack([self.leaves * ROWS_PER_LEAF - minority, minority])[None]
 
-    def _find_splits(self, frontier, units):
+    def _find_splits(self, frontier):
         n = len(frontier.nodes)
         return Splits(
-            frontier.nodes % 28, np.ones(n), np.zeros(n, int), np.zeros(n, bool), np.empty((n, 0), "u1")
+            frontier.nodes % 28, np.ones(n), np.zeros(n, int), np.zeros(n, int), np.empty((n, 0), "u1")
         )
 
     def _partition(self, nodes, splits):
         left = (self.leaves[nodes] + 2) // 3
         self.leaves = np.column_stack([left, self.leaves[nodes] - left]).ravel()
         below = np.full(len(nodes), 1 << 62)
-        return Parted(left * ROWS_PER_LEAF, np.zeros_like(left), below, below + 2)
+        return Partition(left * ROWS_PER_LEAF, np.zeros_like(left), below, below + 2)
 
-    def _next_level(self):
-        pass
+    def _set_aside(self, frontier, level):
+        return np.zeros(len(frontier.nodes), bool)
 
 
 def builder_seconds(n_leaves: int) -> tuple[float, int]:
     inventor = Inventor(n_leaves)
     start = time.perf_counter()
-    tree = grow(Backend(inventor, inventor), SETTINGS, Level.root(n_leaves * ROWS_PER_LEAF, 0))
+    (tree,) = grow_trees(inventor, SETTINGS, [0])
     return time.perf_counter() - start - inventor.seconds, tree.node_count
 
 

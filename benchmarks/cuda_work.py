@@ -5,16 +5,16 @@ python -m tests.emulator -m benchmarks.cuda_work [ROWS] [DEPTH]
 
 import sys
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.generated import Generated
-from gputree.builder.growth import Level, grow
+from gputree.backends import open_backend, plan_memory
+from gputree.builder import growth
 from gputree.problem import Data, Resources, Settings
-from gputree.shards.budget import plan_budget
-from gputree.shards.local import open_backend
 
 
 @dataclass
@@ -39,25 +39,31 @@ class LevelWork:
 
 def record_levels(data: Data, settings: Settings) -> list[LevelWork]:
     """Grows a tree on the CUDA backend. Binning is not recorded."""
-    from gputree.backends.cuda import launch as launcher
+    from gputree.backends.cuda.launch import Kernel
 
     levels: list[LevelWork] = []
-    run = launcher._Kernel.run
+    launch, summarise = Kernel.launch, growth._summarise
 
-    def recording_run(kernel, blocks, threads, shared_bytes, arguments):
-        rows = int(arguments["tiles"]["count"].get().sum()) if "tiles" in arguments else 0
-        scalars = {name: value for name, value in arguments.items() if isinstance(value, int)}
-        if "histograms" in arguments:
-            scalars["n_lines"] = arguments["histograms"].n_lines
-        levels[-1].launches.append(Launch(kernel._name, blocks, rows, scalars))
-        run(kernel, blocks, threads, shared_bytes, arguments)
+    def recording_launch(kernel, blocks, *how, **arguments):
+        if blocks and kernel.name != "encode":
+            rows = int(arguments["tiles"]["count"].get().sum()) if "tiles" in arguments else 0
+            scalars = {name: value for name, value in arguments.items() if isinstance(value, int)}
+            for struct, name in (("histogram", "n_bins"), ("cache", "n_derived")):
+                if struct in arguments:
+                    scalars[name] = arguments[struct][name]
+            levels[-1].launches.append(Launch(kernel.name, blocks, rows, scalars))
+        launch(kernel, blocks, *how, **arguments)
+
+    def new_level(backend, level):
+        levels.append(LevelWork(level.n_rows))
+        return summarise(backend, level)
 
     with (
-        open_backend(data, settings, plan_budget(data, settings, Resources("cuda"))) as (backend, n_rows),
-        patch.object(launcher._Kernel, "run", recording_run),
+        closing(open_backend(data, settings, plan_memory(data, settings, Resources("cuda")))) as backend,
+        patch.object(Kernel, "launch", recording_launch),
+        patch.object(growth, "_summarise", new_level),
     ):
-        root = Level.root(n_rows, settings.seed)
-        grow(backend, settings, root, on_level=lambda count: levels.append(LevelWork(count)))
+        growth.grow_trees(backend, settings, [settings.seed])
     return levels
 
 
@@ -65,12 +71,12 @@ def bytes_moved(level: LevelWork, n_features: int, n_classes: int) -> Counter:
     """What the kernels load and store for float32 rows and counts, whatever the caches make of it."""
     row_number = label = value = 4
     codes = -(-n_features // 16) * 16
-    lines = sum(launch.scalars["n_lines"] for launch in level.of("scan_edges"))
+    n_bins = sum(launch.scalars["n_bins"] for launch in level.of("scan_edges"))
     return Counter(
-        summary=level.rows("moments") * (row_number + label),
+        summary=level.rows("node_sums") * (row_number + label),
         histogram=level.rows("histogram") * (row_number + label + codes),
         # Cleared, flushed, read and written by accumulate, cached, read as a parent, and scanned twice.
-        bins=lines * n_classes * 256 * 4 * 8,
+        bins=n_bins * n_classes * 4 * 8,
         collect=level.rows("collect") * (row_number + value),
         sort=level.rows("sort_nodes") * n_features * (row_number + label + value),
         partition=level.rows("partition") * (2 * row_number + value),

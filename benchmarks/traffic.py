@@ -19,23 +19,23 @@ def bytes_by_step(folder: Path, n_workers: int) -> dict[str, int]:
 
     from gputree.builder import growth
 
-    marks, summarise = [], growth.summarise
+    marks, summarise = [], growth._summarise
 
     def mark(name):
         marks.append((name, psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
 
-    def marked(rows, count):
-        mark(f"level {len(marks) - 1}, {len(count)} nodes")
-        return summarise(rows, count)
+    def marked(backend, level):
+        mark(f"level {len(marks) - 1}, {len(level.n_rows)} nodes")
+        return summarise(backend, level)
 
-    def finished(draft, finish=growth.Draft.finish):
+    def finished(nodes, aside=growth.Nodes.aside):
         mark("subtrees")
-        return finish(draft)
+        return aside(nodes)
 
     with (
         rows_on_workers(folder, n_workers) as (model, X, y),
-        patch.object(growth, "summarise", marked),
-        patch.object(growth.Draft, "finish", finished),
+        patch.object(growth, "_summarise", marked),
+        patch.object(growth.Nodes, "aside", finished),
     ):
         mark("before the root")
         model.fit(X, y)

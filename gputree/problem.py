@@ -27,7 +27,7 @@ class Data:
 class Settings:
     """Everything but the rows that decides the tree."""
 
-    criterion: str  # "gini", "entropy", "squared_error" or "poisson"
+    criterion: str  # a name in gputree.criteria.CRITERIA
     n_classes: tuple[int, ...]  # for each output; ones for regression
     n_categories: Array  # int[features]; 0 for a numeric feature
     splitter: str = "best"  # "best", "hist" or "random"
@@ -43,16 +43,12 @@ class Settings:
     monotonic: Array | None = None
     seed: int = 0  # 0 to 2**64 - 1
 
-    @property
-    def n_features(self) -> int:
-        return len(self.n_categories)
-
 
 @dataclass(frozen=True)
 class Resources:
     """Where and how the work is done. None of this changes a tree."""
 
-    backend: str = "numpy"  # "numpy" or "cuda"
+    backend: str = "numpy"  # as `choose_backend` takes it
     threads: int = 1
     memory_limit: int | None = None  # bytes; None is what the device has free, or no cap on the host
     verbose: bool = False

@@ -2,12 +2,12 @@
 
 import pytest
 
-from gputree.backends import driver, gpu_status
+from gputree.backends import gpu_status, selection
 from tests import emulator as emulation
 from tests.tools import pytest_terminal_summary, require_emulator  # noqa: F401 (a hook)
 
 # Before any test module is imported, so that all of them see the same `cupy`.
-if emulation.requested_mode() or driver.find_driver() is None:
+if emulation.requested_mode() or selection.driver_cuda() is None:
     emulation.replace_cupy()
 
 

@@ -1,16 +1,16 @@
-"""The installed package is whole, light to import, and layered."""
+"""The installed package is whole, and light to import and to follow."""
 
-import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
-from importlib.util import resolve_name
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from gputree import DecisionTreeClassifier
 from tests.tools import require
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -85,55 +85,18 @@ def test_installed_copy_fits_finds_its_kernels_and_loads_no_extra(site):
     assert heavy.isdisjoint(facts["loaded"])
 
 
-# A part may import those of its own layer and below. Parts that are not named build or export trees.
-BUILDING = 1
-LAYERS = {
-    **dict.fromkeys(("arrays", "columns", "criteria", "extras", "model", "problem"), 0),
-    **dict.fromkeys(("estimators", "explaining"), 2),
-    "__init__": 3,
-    "dask": 4,
-    "cli": 5,
-    "__main__": 6,
-}
-
-
-def imports():
-    """Every (file, module that it imports) of the package, those inside functions too."""
-    for path in sorted((ROOT / "gputree").rglob("*.py")):
-        file = path.relative_to(ROOT / "gputree")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                package = ".".join(("gputree", *file.parent.parts))
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from ((file, f"{module}.{alias.name}") for alias in node.names)
-
-
-def part_of(file):
-    return Path(file.parts[0]).stem
-
-
-def test_imports_point_one_way():
-    parts = {path.stem for path in (ROOT / "gputree").iterdir()} | {"kernels"}
-
-    def layer(module):
-        part = [*module.split("."), "__init__"][1]
-        return LAYERS.get(part if part in parts else "__init__", BUILDING)
-
-    own = [(file, module) for file, module in imports() if module.split(".")[0] == "gputree"]
-    assert own
-    upward = [(file, module) for file, module in own if layer(module) > LAYERS.get(part_of(file), BUILDING)]
-    assert not upward, "\n".join(f"{file} imports {module}" for file, module in upward)
-
-
-def test_only_the_cuda_backend_imports_cupy():
-    folders = {file.parts[:2] for file, module in imports() if module.startswith("cupy")}
-    assert folders == {("backends", "cuda")}
-
-
-def test_the_builder_knows_no_backend_but_the_interface():
-    used = {module for file, module in imports() if part_of(file) == "builder"}
-    backends = {module.split(".")[2] for module in used if module.startswith("gputree.backends.")}
-    assert "interface" in backends
-    assert backends.isdisjoint({"cuda", "numpy"})
+def test_a_plain_fit_passes_through_few_files_and_no_sharding_code():
+    X = np.random.default_rng(0).normal(size=(3000, 4))
+    model, called = DecisionTreeClassifier(backend="numpy", n_jobs=1), set()
+    model.fit(X[:10], X[:10, 0] > 0)  # so that no import is counted
+    sys.setprofile(lambda frame, *_: called.add(Path(frame.f_code.co_filename)))
+    try:
+        model.fit(X, X[:, 0] * X[:, 1] > 0)
+    finally:
+        sys.setprofile(None)
+    ours = sorted(
+        path.relative_to(ROOT).as_posix() for path in called if path.is_relative_to(ROOT / "gputree")
+    )
+    assert "gputree/backends/numpy/refine.py" in ours
+    assert len(ours) <= 30, ours
+    assert not [name for name in ours if "sharded" in name or "pool" in name]

@@ -9,7 +9,15 @@ from gputree.backends.placement import (
     to_host,
     within_reach,
 )
-from gputree.backends.selection import GpuStatus, choose_backend, gpu_status
+from gputree.backends.selection import (
+    GpuStatus,
+    choose_backend,
+    find_leaves,
+    gpu_status,
+    open_backend,
+    open_shards,
+    plan_memory,
+)
 
 __all__ = [
     "GpuStatus",
@@ -18,8 +26,12 @@ __all__ = [
     "as_float64",
     "choose_backend",
     "device_of",
+    "find_leaves",
     "gpu_status",
     "is_device_array",
+    "open_backend",
+    "open_shards",
+    "plan_memory",
     "to_host",
     "within_reach",
 ]

@@ -1,44 +1,34 @@
 """Bin edges from a sorted sample. Every backend uses these, so "hist" trees agree too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.keys import MISSING_KEY, values_of
-from gputree.backends.ties import mix
+from gputree.backends.hashing import mix
+from gputree.backends.keys import INFINITY_KEY, MISSING_KEY, keys_of
 from gputree.problem import Settings
 
-N_CODES = 256
-MISSING_CODE = N_CODES - 1
+# The most bins of a feature, that of missing values included, so that a code takes one byte.
+MAX_BINS = 256
 # 64 values a bin keep bin sizes within about an eighth of each other.
 SAMPLE_ROWS = 16384
+_SORTED_CELLS = 1 << 15
 
 
 class Bins(NamedTuple):
-    """A value's code is the number of its feature's edges that are below it."""
+    """Feature f has the bins from ``offsets[f]`` up to ``offsets[f + 1]``. The last is for missing values.
 
-    edges: Array  # float64[features, N_CODES], padded with +inf
-    n_bins: Array  # [features]
-
-
-class Extents(NamedTuple):
-    """The least and greatest key of each bin, [features, N_CODES]; EMPTY_LOW and EMPTY_HIGH if it has none.
-
-    The last bin's greatest is MISSING_KEY if the feature has missing values.
+    A value's *code* is the place, among its feature's bins, of the first whose edge is not below it.
     """
 
-    low: Array
-    high: Array
-
-    @property
-    def has_missing(self) -> Array:
-        return self.high[:, MISSING_CODE] == MISSING_KEY
+    edges: Array  # keys
+    offsets: Array
 
 
 def sample_positions(n_rows: int) -> Array:
-    """One row from each of SAMPLE_ROWS equal stretches, at a hashed place so that no period misleads."""
+    """One row from each of SAMPLE_ROWS equal parts, at a hashed place so that no period misleads."""
     if n_rows <= SAMPLE_ROWS:
         return np.arange(n_rows)
     bounds = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
@@ -46,23 +36,30 @@ def sample_positions(n_rows: int) -> Array:
     return bounds[:-1] + offsets.astype(np.int64)
 
 
+def sort_sample(X: Array, rows: Array) -> Iterator[Array]:
+    """Each feature's sorted keys in these rows."""
+    step = max(1, _SORTED_CELLS // len(rows))
+    for first in range(0, X.shape[1], step):
+        yield from np.sort(keys_of(X[rows, first : first + step].T))
+
+
 def choose_bins(sample: Iterable[Array], settings: Settings) -> Bins:
     """``sample`` holds each feature's sorted keys."""
-    edges = np.full((settings.n_features, N_CODES), np.inf)
-    n_bins = np.empty(settings.n_features, np.intp)
-    for feature, keys in enumerate(sample):
-        if settings.n_categories[feature]:
-            found = np.arange(settings.n_categories[feature] - 1.0)
+    edges = []
+    for keys, n_categories in zip(sample, settings.n_categories.tolist(), strict=True):
+        if n_categories:
+            own = keys_of(np.arange(n_categories))
         elif settings.splitter == "random":
-            found = np.zeros(1)  # two bins, which every node draws anew
+            own = np.array([0, INFINITY_KEY])  # every node draws the first edge anew
         else:
-            found = values_of(_edge_keys(keys[: keys.searchsorted(MISSING_KEY)], settings.max_bins))
-        edges[feature, : len(found)] = found
-        n_bins[feature] = len(found) + 1
-    return Bins(edges, n_bins)
+            own = np.append(
+                _inner_edges(keys[: keys.searchsorted(MISSING_KEY)], settings.max_bins), INFINITY_KEY
+            )
+        edges.append(np.append(own, MISSING_KEY))
+    return Bins(np.concatenate(edges), np.cumsum([0, *map(len, edges)]))
 
 
-def _edge_keys(keys: Array, max_bins: int) -> Array:
+def _inner_edges(keys: Array, max_bins: int) -> Array:
     if not len(keys):
         return keys
     ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)

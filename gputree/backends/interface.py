@@ -1,58 +1,102 @@
-"""What the builder asks of a backend.
+"""The steps that a backend takes, and the records that go in and out of them.
 
-A backend holds the rows of one level's nodes, and nodes are named by their place in that level. After
-`partition`, the children of the i-th split are nodes 2i and 2i + 1.
+A backend holds the rows of one level's nodes, and a node is named by its place in that level. After
+`partition`, the children of the i-th split are nodes 2i and 2i + 1. Records are NumPy arrays on the host.
 """
 
-from typing import NamedTuple, Protocol
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple, Protocol
 
-from gputree.arrays import Array
-from gputree.backends.bins import Extents
-from gputree.backends.sums import Extremes, Layout, Units
+import numpy as np
+
+from gputree.arrays import AnyArray, Array
+from gputree.backends.bins import MAX_BINS, Bins
+from gputree.backends.histogram import Histogram, OpenBins
+from gputree.backends.plan import Plan
+from gputree.criteria.criterion import Criterion, Scale, TargetRanges
+from gputree.model.tree import Tree
+from gputree.problem import Data, Resources, Settings
 
 NO_FEATURE = -1
-# A set of codes, one bit each, lowest bit first.
-SET_BYTES = 32
+# A set of categories, one bit each, lowest bit first.
+SET_BYTES = MAX_BINS // 8
 # Up to this many categories in a node (missing is one), every set is tried.
-MAX_ENUMERATED_GROUPS = 8
+MAX_ENUMERATED_CATEGORIES = 8
+
+
+class Level(NamedTuple):
+    """What the nodes of a level inherit. Growth starts from any such list of roots, of one tree or many."""
+
+    n_rows: Array
+    tree: Array  # the tree's number; never falling
+    tree_weight: Array  # of all that tree's rows; NaN for a tree's root, until it is summed
+    depth: Array
+    path: Array  # uint64: a hash of the tree's seed and the way from its root
+    parent: Array  # its place in the level before, or -1
+    # Monotonic constraints: bounds on the value, and 1 or -1 if it must lie above or below its sibling's.
+    lower: Array
+    upper: Array
+    side: Array
+
+    def take(self, nodes: Array) -> "Level":
+        return Level._make(field[nodes] for field in self)
 
 
 class Frontier(NamedTuple):
-    """The nodes of a level that may be split, in rising order, and the rules that bind each."""
+    """Nodes that may be split, and the rules that bind each. Sums, weights and bounds are in fixed point."""
 
     nodes: Array
     n_rows: Array
-    masses: Array  # float64[nodes, masses], in fixed point
-    weight: Array  # in fixed point, as are the next three
+    target_sums: Array  # float64[nodes, target sums]
+    weight: Array
+    scale: Scale
     min_leaf_weight: Array
-    lower: Array  # monotonic bounds on a child's mean of the last mass
+    lower: Array  # monotonic bounds on a child's mean of the last target
     upper: Array
-    path: Array  # uint64: a hash of the seed and the way from the root
-    # The parent's place in the level before and the other child's rows, for sibling subtraction.
-    parent: Array  # -1 where there is none
-    sibling_count: Array
-    eligible: Array | None  # bool[nodes, features]; None if every feature is
+    path: Array
+    parent: Array
+    sibling_rows: Array
+    features: Array | None = None  # [nodes, features drawn]; None if every node tries every feature
+    thresholds: Array | None = None  # the random splitter's key for each of `features`
 
     def take(self, chosen: Array | slice) -> "Frontier":
-        return Frontier._make(None if field is None else field[chosen] for field in self)
+        return Frontier._make(
+            field.take(chosen) if isinstance(field, Scale) else None if field is None else field[chosen]
+            for field in self
+        )
 
 
 class Splits(NamedTuple):
     """One split for each of some nodes."""
 
-    feature: Array  # NO_FEATURE where no split is allowed
+    feature: Array  # NO_FEATURE where there is none
     score: Array  # weight times gain, in fixed point
-    # Rows up to this key go left. `find_splits` gives a code instead unless the splitter is "best".
-    cut: Array
-    missing_left: Array
-    # uint8[nodes, SET_BYTES]: the categories that go left. No columns if no feature is categorical.
-    left_set: Array
+    rank: Array  # among equal scores of one feature the lowest wins; its last bit sends missing values left
+    cut: Array  # keys up to this one go left
+    # uint8[nodes, SET_BYTES]: the categories that go the other way than missing values do. No columns if no
+    # feature is categorical.
+    categories: Array
+
+    @classmethod
+    def none(cls, n_nodes: int, settings: Settings) -> "Splits":
+        categories = np.zeros((n_nodes, SET_BYTES * bool(settings.n_categories.any())), np.uint8)
+        rank, cut = np.zeros((2, n_nodes), np.int64)
+        return cls(np.full(n_nodes, NO_FEATURE), np.full(n_nodes, -np.inf), rank, cut, categories)
+
+    @property
+    def missing_left(self) -> Array:
+        return self.rank & 1 == 1
 
     def take(self, chosen: Array) -> "Splits":
         return Splits._make(field[chosen] for field in self)
 
+    def put(self, places: Array | slice, splits: "Splits") -> None:
+        for field, values in zip(self, splits, strict=True):
+            field[places] = values
 
-class Parted(NamedTuple):
+
+class Partition(NamedTuple):
     """What applying each split showed."""
 
     n_left: Array
@@ -62,7 +106,7 @@ class Parted(NamedTuple):
     above: Array
 
 
-class Ranges(NamedTuple):
+class FeatureRanges(NamedTuple):
     """[nodes, features]: the least and greatest key present, and whether any value is missing."""
 
     low: Array
@@ -70,37 +114,107 @@ class Ranges(NamedTuple):
     has_missing: Array
 
 
-class Rows(Protocol):
-    """The steps that touch rows. Their results over shards merge by sum, min and max."""
+class Backend(Protocol):
+    """What the steps give for some of a node's rows merges with the rest by sum, minimum and maximum."""
 
-    layout: Layout
+    criterion: Criterion
+    bins: Bins
+
+    # The level loop's steps
 
     @property
-    def extents(self) -> Extents: ...
+    @abstractmethod
+    def n_rows(self) -> Array:
+        """Of each node of the level."""
 
-    def extremes(self) -> Extremes:
-        """For every node of the level. Not called when counting."""
+    @abstractmethod
+    def target_ranges(self) -> TargetRanges:
+        """Of each node of the level."""
 
-    def moments(self, units: Units) -> Array:
-        """int64[nodes, words, moments] for every node of the level; the second word is in 1 / FINE."""
+    @abstractmethod
+    def node_sums(self, scale: Scale) -> Array:
+        """int64[words, the criterion's node sums, nodes of the level]."""
 
-    def ranges(self, nodes: Array) -> Ranges: ...
+    @abstractmethod
+    def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
+        """``features`` is [nodes, some features]."""
 
-    def recode(self, nodes: Array, cuts: Array) -> None:
-        """Code these nodes' numeric values as 0 up to the key ``cuts[node, feature]``, and 1 above."""
+    @abstractmethod
+    def find_splits(self, frontier: Frontier) -> Splits:
+        """The best allowed split of each node: histogram, scan and refine, as suits the device."""
 
-    def partition(self, nodes: Array, splits: Splits) -> Parted:
-        """Move on to the next level. Rows of other nodes are dropped."""
+    @abstractmethod
+    def partition(self, nodes: Array, splits: Splits) -> Partition:
+        """Moves on to the next level. Rows of other nodes are dropped."""
+
+    # The steps of `find_splits`, through which backends work together
+
+    @abstractmethod
+    def histogram(self, frontier: Frontier) -> Histogram:
+        """As `Histogram.of_nodes` lays it out."""
+
+    @abstractmethod
+    def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
+        """``best`` improved by the cuts at the bins' edges, and the bins that could hide a better one.
+
+        It reads no rows, so any backend can scan any other's histogram.
+        """
+
+    @abstractmethod
+    def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
+        """A finer histogram of the rows in each bin, as `Histogram.of_open_bins` lays it out."""
+
+    # Subtrees that the backend finishes outside the level loop
+
+    def set_aside(self, frontier: Frontier, level: Level) -> Array:
+        """A mask of the frontier's nodes that the backend takes over."""
+        return np.zeros(len(frontier.nodes), bool)
+
+    def finish_subtrees(
+        self, roots: Level, grow: Callable[["Backend", Level], Tree]
+    ) -> Iterator[tuple[Array, Tree]]:
+        """``roots`` are all the nodes that were set aside, and ``grow`` is the level loop.
+
+        Yields some places in ``roots``, and arrays of nodes that start with those roots.
+        """
+        return iter(())
+
+    @abstractmethod
+    def close(self) -> None:
+        """Gives back the memory, even if the caller still holds the backend."""
 
 
-class Search(Protocol):
-    def find_splits(self, frontier: Frontier, units: Units) -> Splits:
-        """The best allowed split of each frontier node. ``units`` covers the whole level."""
+class LocalBackend(Backend):
+    """A backend that holds its rows in one place. It starts with one root: all rows of positive weight."""
 
-    def next_level(self) -> None:
-        """What was kept of this level's nodes now belongs to parents."""
+    name: ClassVar[str]
+    on_host: ClassVar[bool]
 
+    @abstractmethod
+    def __init__(
+        self,
+        data: Data,
+        settings: Settings,
+        plan: Plan,
+        criterion: Criterion | None = None,
+        bins: Bins | None = None,
+    ) -> None:
+        """If ``data`` is only part of a fit's rows, the criterion and the bins are those of the whole."""
 
-class Backend(NamedTuple):
-    rows: Rows
-    search: Search
+    @classmethod
+    @abstractmethod
+    def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
+        """Raises ValueError if the memory limit is too small for any plan."""
+
+    @classmethod
+    @abstractmethod
+    def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> AnyArray | None:
+        """Each row's leaf, or None if the device is too full even for a few rows at a time."""
+
+    @abstractmethod
+    def start(self, rows: Array, n_rows: Array) -> None:
+        """Starts again from roots whose row numbers lie one after another. Roots may share rows."""
+
+    @abstractmethod
+    def rows_of(self, nodes: Array) -> tuple[Array, Array]:
+        """The row numbers of one node after another, and how many each has."""

@@ -1,18 +1,18 @@
 """Telling device arrays from host arrays, and moving between them."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends.tuning import stretches
+from gputree.problem import Data
 
 # kDLCUDA and kDLCUDAManaged.
 _DLPACK_CUDA_DEVICES = (2, 13)
-_STRIDED_CHUNK_BYTES = 1 << 20
 
 
 def is_device_array(x: Any) -> bool:
@@ -70,23 +70,48 @@ def within_reach(x: Any) -> AnyArray:
 
 
 def to_host(x: Any) -> Array:
-    """Takes next to no device memory, since rows often leave the device because it is full."""
     if not is_device_array(x):
         return np.asarray(x)
-    array = as_device_array(x)
-    if array.flags.c_contiguous or array.flags.f_contiguous:
-        return array.get(order="A")
-    # CuPy makes a strided array contiguous on the device first.
-    host = np.empty(array.shape, array.dtype)
-    for rows in stretches(len(host), _STRIDED_CHUNK_BYTES // host[:1].nbytes):
-        host[rows] = array[rows].get()
-    return host
+    from gputree.backends.cuda.transfer import download
+
+    return download(as_device_array(x))
 
 
 def as_float64(values: AnyArray) -> AnyArray:
     """The same numbers, where they lie."""
     if values.dtype == np.float32 and is_device_array(values):
-        from gputree.backends.cuda.widen import widen
+        from gputree.backends.cuda.bin import widen
 
         return widen(values)
     return values.astype(np.float64, copy=False)
+
+
+def data_on_host(data: Data) -> Data:
+    return Data(*(None if array is None else to_host(array) for array in vars(data).values()))
+
+
+def take_rows(data: Data, rows: Array) -> Data:
+    """A copy, where the data lies."""
+
+    def take(array: AnyArray) -> AnyArray:
+        with device_of(array):
+            return array[array_module(array).asarray(rows)]
+
+    return Data(*(None if array is None else take(array) for array in vars(data).values()))
+
+
+def join_rows(parts: Sequence[Data]) -> Data:
+    """On the GPU if all parts are on the same one and it has room, else on the host."""
+
+    def join(arrays: Sequence[AnyArray]) -> AnyArray:
+        dtypes = {array.dtype for array in arrays}
+        if all(map(is_device_array, arrays)) and len({array.device.id for array in arrays}) == 1:
+            with suppress(MemoryError), device_of(arrays[0]):
+                alike = arrays if len(dtypes) == 1 else [as_float64(array) for array in arrays]
+                return array_module(arrays[0]).concatenate(alike)
+        # Row by row, whatever the parts' order, since rows are what is gathered from it.
+        joined = np.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), np.result_type(*dtypes))
+        return np.concatenate([to_host(array) for array in arrays], out=joined)
+
+    fields = zip(*(vars(part).values() for part in parts), strict=True)
+    return Data(*(None if arrays[0] is None else join(arrays) for arrays in fields))

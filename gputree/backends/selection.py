@@ -1,15 +1,34 @@
-"""Choosing between the CUDA and NumPy backends."""
+"""The one place that picks a backend: by name, by what the machine has, and by whether the rows fit."""
 
+import ctypes
 import os
+import sys
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from gputree.backends import driver
+import numpy as np
+
+from gputree.arrays import AnyArray
+from gputree.backends.interface import Backend, LocalBackend
+from gputree.backends.numpy.backend import NumpyBackend
+from gputree.backends.plan import Plan, refuse_below
+from gputree.backends.pool import Handle, Job, Pool
+from gputree.model.tree import Tree
+from gputree.problem import Data, Resources, Settings
 
 _NAMES = ("auto", "cuda", "numpy")
+# What is left to the host beside a GPU runs on this one.
+_HOST = NumpyBackend
 _OLDEST_CUDA = 12
 _NEWEST_CUDA = 13
+_DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+# CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE: there is no GPU, rather than a broken one.
+_NO_GPU_ERRORS = (34, 100)
+# With less, a prediction would do little but start batches.
+_LEAST_PREDICTION_BYTES = 256 << 10
 
 
 class GpuStatus(NamedTuple):
@@ -17,45 +36,78 @@ class GpuStatus(NamedTuple):
     description: str  # the GPU, or why there is none to use
 
 
-def choose_backend(name: str) -> str:
-    """Resolve "auto", "cuda" or "numpy" to the backend that will run."""
+def choose_backend(name: str) -> type[LocalBackend]:
+    """The backend that runs for "auto", "cuda" or "numpy"."""
     origin = "backend"
     if name == "auto" and os.environ.get("GPUTREE_BACKEND"):
         origin, name = "GPUTREE_BACKEND", os.environ["GPUTREE_BACKEND"]
     if name not in _NAMES:
         raise ValueError(f"{origin} must be 'auto', 'cuda' or 'numpy', not {name!r}.")
     if name == "numpy":
-        return "numpy"
+        return NumpyBackend
     status = gpu_status()
     if status.usable:
-        return "cuda"
+        from gputree.backends.cuda.backend import CudaBackend
+
+        return CudaBackend
     if name == "cuda":
         raise RuntimeError(f"{origin}='cuda' needs a working GPU. {status.description}")
-    if driver.find_driver() is not None:
+    if driver_cuda() is not None:
         warnings.warn(f"Using NumPy instead of the GPU. {status.description}", RuntimeWarning, stacklevel=2)
-    return "numpy"
+    return _HOST
+
+
+def plan_memory(data: Data, settings: Settings, resources: Resources) -> Plan:
+    """Raises ValueError if the memory limit is too small for any plan."""
+    plan = choose_backend(resources.backend).plan(data, settings, resources)
+    if plan.backend.on_host:
+        return plan
+    return replace(plan, host=_HOST.plan(data, settings, replace(resources, memory_limit=None)))
+
+
+def open_backend(data: Data, settings: Settings, plan: Plan) -> Backend:
+    """A backend whose one root has all rows of positive weight. The caller closes it."""
+    if data.X.shape[0] <= plan.tuning.resident_rows:
+        return plan.backend(data, settings, plan)
+    from gputree.backends.sharded.backend import ShardedBackend
+
+    return ShardedBackend.streaming(data, settings, plan)
+
+
+def open_shards(pool: Pool, shards: Sequence[Handle], job: Job, n_rows: int) -> Backend:
+    """The same for rows that lie on a pool's workers, as one `Data` for each shard."""
+    from gputree.backends.sharded.backend import ShardedBackend
+
+    return ShardedBackend(pool, shards, job, np.array([n_rows]))
+
+
+def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
+    """The leaf of each row: on the device if X and the backend are there, else on the host."""
+    refuse_below(_LEAST_PREDICTION_BYTES, resources.memory_limit, "prediction")
+    leaves = choose_backend(resources.backend).find_leaves(tree, X, resources)
+    return _HOST.find_leaves(tree, X, replace(resources, memory_limit=None)) if leaves is None else leaves
 
 
 def gpu_status() -> GpuStatus:
     """Whether a kernel compiles and runs here. The trial is made once a process."""
-    found = driver.find_driver()
-    if found is None:
+    cuda_major = driver_cuda()
+    if cuda_major is None:
         return GpuStatus(
             False,
             "No NVIDIA GPU was found: the driver is not installed or shows no device. With one, "
             'run pip install ".[cuda13]" (or ".[cuda12]") in the gputree checkout.',
         )
-    return _try_gpu(found, os.getpid())
+    return _try_gpu(cuda_major, os.getpid())
 
 
 @cache
-def _try_gpu(found: driver.Driver, process: int) -> GpuStatus:
+def _try_gpu(cuda_major: int, process: int) -> GpuStatus:
     """`process` is only part of the cache's key: a forked child cannot use its parent's GPU context."""
-    if found.cuda_major < _OLDEST_CUDA:
+    if cuda_major < _OLDEST_CUDA:
         return GpuStatus(
             False, f"The NVIDIA driver is too old: install one for CUDA {_OLDEST_CUDA} or later."
         )
-    extra = f"cuda{min(found.cuda_major, _NEWEST_CUDA)}"
+    extra = f"cuda{min(cuda_major, _NEWEST_CUDA)}"
     install = f'run pip install ".[{extra}]" in the gputree checkout'
     try:
         from gputree.backends.cuda import device
@@ -72,3 +124,20 @@ def _try_gpu(found: driver.Driver, process: int) -> GpuStatus:
             f"There is an NVIDIA GPU, but a trial kernel failed ({cause}). "
             f"If CuPy, NVRTC or the CUDA headers are missing or do not match the driver, {install}.",
         )
+
+
+@cache
+def driver_cuda() -> int | None:
+    """The newest major CUDA that the driver runs; None if there is no driver, or it denies having a GPU.
+
+    It is asked directly, because importing CuPy takes a second, and CuPy may be absent.
+    """
+    try:
+        library = ctypes.CDLL(_DRIVER_LIBRARY)
+    except OSError:
+        return None
+    if library.cuInit(0) in _NO_GPU_ERRORS:
+        return None
+    version = ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000

@@ -6,13 +6,34 @@ good, and nothing below it is grown.
 """
 
 import heapq
+from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from gputree.arrays import Array
 
 
-class BestFirst:
+class LeafBudgets:
+    """Each tree has its own."""
+
+    def __init__(self, max_leaf_nodes: int) -> None:
+        self._trees: dict[int, _Budget] = defaultdict(partial(_Budget, max_leaf_nodes))
+
+    def admit(self, trees: Array, nodes: Array, parents: Array, gains: Array) -> Array:
+        """Adds one level's splits, by their nodes' numbers. Returns which of them are within budget."""
+        admitted = np.empty(len(nodes), bool)
+        for tree in np.unique(trees).tolist():
+            own = slice(*trees.searchsorted([tree, tree + 1]))
+            admitted[own] = self._trees[tree].admit(nodes[own], parents[own], gains[own])
+        return admitted
+
+    def splits(self) -> Array:
+        """The nodes whose splits are still within budget."""
+        return np.concatenate([np.empty(0, np.intp), *(budget.nodes for budget in self._trees.values())])
+
+
+class _Budget:
     def __init__(self, max_leaf_nodes: int) -> None:
         self._budget = max_leaf_nodes - 1
         self.nodes = np.empty(0, np.intp)  # the splits still within the budget, in rising order
@@ -21,7 +42,6 @@ class BestFirst:
         self._bottlenecks = np.empty(0)
 
     def admit(self, nodes: Array, parents: Array, gains: Array) -> Array:
-        """Adds one level's splits, by their numbers in the tree. Returns which of them are within budget."""
         inherited = np.append(self._bottlenecks, np.inf)[self.nodes.searchsorted(parents)]
         alive = np.isin(parents, self.nodes) | (parents < 0)
         self.nodes = np.concatenate([self.nodes, nodes[alive]])

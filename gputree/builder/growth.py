@@ -1,155 +1,194 @@
 """The level loop: summarise every node, find splits for the frontier, apply them."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import closing, nullcontext
+from functools import partial
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends import ties
-from gputree.backends.interface import NO_FEATURE, Backend, Frontier, Parted
-from gputree.builder.best_first import BestFirst
-from gputree.builder.draft import Draft
-from gputree.builder.splitters import find_splits
-from gputree.builder.summary import Summary, gains, summarise
+from gputree.backends import open_backend, plan_memory
+from gputree.backends.hashing import child_paths, root_paths
+from gputree.backends.interface import NO_FEATURE, Backend, Frontier, Level, Partition, Splits
+from gputree.backends.plan import Plan, shrinking
+from gputree.builder.best_first import LeafBudgets
+from gputree.builder.nodes import Nodes
+from gputree.builder.progress import Progress
+from gputree.builder.splitters import find_drawn_splits
+from gputree.criteria.criterion import Criterion, Summary
 from gputree.model.tree import Tree
-from gputree.problem import Settings
+from gputree.problem import Data, Resources, Settings
 
 # scikit-learn's allowance when a gain is held against min_impurity_decrease.
 _EPSILON = np.finfo(np.float64).eps
 
 
-class Level(NamedTuple):
-    """What nodes inherit from above. Growth starts from any such list of roots."""
+def grow_tree(data: Data, settings: Settings, resources: Resources) -> Tree:
+    """If memory runs out, it starts again in smaller batches."""
 
-    n_rows: Array
-    path: Array
-    depth: Array
-    lower: Array  # monotonic bounds on the value
-    upper: Array
+    def attempt(plan: Plan) -> Tree:
+        with closing(open_backend(data, settings, plan)) as backend:
+            return grow_trees(backend, settings, [settings.seed], resources.verbose)[0]
 
-    @classmethod
-    def root(cls, n_rows: int, seed: int) -> "Level":
-        infinity = np.array([np.inf])
-        return cls(np.array([n_rows]), ties.root_path(seed), np.zeros(1, np.intp), -infinity, infinity)
-
-    def take(self, nodes: Array) -> "Level":
-        return Level._make(field[nodes] for field in self)
+    return shrinking(attempt, plan_memory(data, settings, resources), data.X.shape[0])
 
 
-def grow(
-    backend: Backend,
-    settings: Settings,
-    level: Level,
-    total_weight: float | None = None,
-    on_level: Callable[[Array], None] = lambda count: None,
-    hand_off: Callable[[Level, Array, int], Array] | None = None,
-) -> Tree:
-    """Grows the roots in ``level``, which become the first nodes of the result.
+def grow_trees(backend: Backend, settings: Settings, seeds: list[int], verbose: bool = False) -> list[Tree]:
+    """A tree from each of the backend's roots, all grown as one frontier."""
+    ones, zeros = np.ones(len(seeds)), np.zeros(len(seeds), np.intp)
+    roots = Level(
+        n_rows=backend.n_rows,
+        tree=np.arange(len(seeds)),
+        tree_weight=np.nan * ones,
+        depth=zeros,
+        path=root_paths(seeds),
+        parent=zeros - 1,
+        lower=-np.inf * ones,
+        upper=np.inf * ones,
+        side=zeros,
+    )
+    with closing(Progress(settings.max_depth)) if verbose else nullcontext() as progress:
+        return grow(backend, roots, settings, progress).trees()
 
-    ``total_weight`` is that of the whole tree's rows, if these roots are only part of it. ``on_level``
-    is given the row counts of each level's nodes. ``hand_off`` is given a level, its nodes that may be split
-    and the number of its first node, and returns a mask of those that it takes over; here they stay leaves.
-    """
-    draft = Draft(settings)
-    best_first = None if settings.max_leaf_nodes is None else BestFirst(settings.max_leaf_nodes)
-    parents = np.full(len(level.n_rows), -1)  # places in the level before
-    directions = None  # the monotonic constraints of the splits that made this level
+
+def grow(backend: Backend, level: Level, settings: Settings, progress: Progress | None = None) -> Nodes:
+    criterion, nodes = backend.criterion, Nodes(settings, len(level.n_rows))
+    budgets = None if settings.max_leaf_nodes is None else LeafBudgets(settings.max_leaf_nodes)
+    draws = settings.splitter == "random" or settings.max_features is not None
     while True:
-        on_level(level.n_rows)
-        summary = summarise(backend.rows, level.n_rows)
-        if total_weight is None:
-            total_weight = float(summary.weight.sum())
+        if progress:
+            progress.level(level.n_rows)
+        summary = _summarise(backend, level)
+        level = level._replace(tree_weight=np.where(level.depth == 0, summary.weight, level.tree_weight))
         if settings.monotonic is not None:
-            level = _bound_values(level, summary, directions)
-        parents_start = draft.level_start
-        draft.add_level(summary.value, summary.impurity, level.n_rows, summary.weight)
+            level = _bound_values(level, summary.value)
+        nodes.add_level(level, summary)
 
-        frontier = _frontier(settings, level, summary, parents, total_weight)
-        if hand_off:
-            frontier = frontier.take(~hand_off(level, frontier.nodes, draft.level_start))
+        frontier = _frontier(criterion, settings, level, summary)
+        if (aside := backend.set_aside(frontier, level)).any():
+            nodes.set_aside(frontier.nodes[aside], level)
+            frontier = frontier.take(~aside)
         if not len(frontier.nodes):
             break
-        splits = find_splits(backend, settings, frontier, summary.units)
-        taken = np.flatnonzero(splits.feature != NO_FEATURE)
-        if settings.min_impurity_decrease > 0 or best_first:
-            nodes = frontier.nodes[taken]
-            gain = gains(backend.rows.layout, summary.units, nodes, splits.score[taken], total_weight)
-            enough = gain + _EPSILON >= settings.min_impurity_decrease
-            taken, nodes, gain = taken[enough], nodes[enough], gain[enough]
-            if best_first:
-                taken = taken[
-                    best_first.admit(draft.level_start + nodes, parents_start + parents[nodes], gain)
-                ]
+        splits = find_drawn_splits(backend, settings, frontier) if draws else backend.find_splits(frontier)
+        taken = _worth_taking(criterion, settings, level, frontier, splits, nodes, budgets)
         if not len(taken):
             break
 
-        nodes, splits = frontier.nodes[taken], splits.take(taken)
-        parted = backend.rows.partition(nodes, splits)
-        backend.search.next_level()
-        draft.add_splits(nodes, splits, parted, level.n_rows[nodes])
-        level, parents = _children(level, nodes, parted), nodes.repeat(2)
-        if settings.monotonic is not None:
-            directions = settings.monotonic[splits.feature]
+        parents, splits = frontier.nodes[taken], splits.take(taken)
+        partition = backend.partition(parents, splits)
+        nodes.add_splits(parents, splits, partition)
+        level = _children(settings, level, parents, splits, partition)
 
-    tree = draft.finish()
-    return tree.collapse(~np.isin(np.arange(tree.node_count), best_first.nodes)) if best_first else tree
+    if budgets:
+        nodes.keep_splits(budgets.splits())
+    if roots := nodes.aside():
+        subtrees = backend.finish_subtrees(roots, partial(_grow_subtrees, settings))
+        nodes.graft(progress.subtrees(subtrees, len(roots.n_rows)) if progress else subtrees)
+    return nodes
 
 
-def _frontier(
-    settings: Settings, level: Level, summary: Summary, parents: Array, total_weight: float
-) -> Frontier:
-    min_weight = settings.min_weight_fraction_leaf * total_weight
+def _grow_subtrees(settings: Settings, backend: Backend, roots: Level) -> Tree:
+    return grow(backend, roots, settings).joined()
+
+
+def _summarise(backend: Backend, level: Level) -> Summary:
+    criterion = backend.criterion
+    ranges = backend.target_ranges() if criterion.is_scaled else None
+    scale = criterion.scale(level.n_rows, ranges)
+    return criterion.summarise(backend.node_sums(scale).astype(np.float64), scale, ranges)
+
+
+def _bound_values(level: Level, values: Array) -> Level:
+    """Parts siblings' monotonic bounds at the middle of their values, and clips the values to them."""
+    value = values[:, 0, -1]
+    if level.side.any():
+        middle = np.clip((value[0::2] / 2 + value[1::2] / 2).repeat(2), level.lower, level.upper)
+        lower, upper = (
+            np.where(level.side > 0, middle, level.lower),
+            np.where(level.side < 0, middle, level.upper),
+        )
+        level = level._replace(lower=lower, upper=upper)
+    outside = (value < level.lower) | (value > level.upper)
+    np.clip(value, level.lower, level.upper, out=value)
+    if values.shape[2] == 2:
+        values[outside, 0, 0] = 1.0 - value[outside]
+    return level
+
+
+def _frontier(criterion: Criterion, settings: Settings, level: Level, summary: Summary) -> Frontier:
+    """The nodes that no stopping rule makes leaves."""
     may_split = ~summary.pure & (
         level.n_rows >= max(settings.min_samples_split, 2 * settings.min_samples_leaf)
     )
     if settings.max_depth is not None:
         may_split &= level.depth < settings.max_depth
-    units = summary.units
     min_leaf_weight = np.zeros(len(may_split))
-    if min_weight:
+    if settings.min_weight_fraction_leaf:
         with np.errstate(over="ignore"):
-            min_leaf_weight = np.ldexp(min_weight, units.weight_shift)
+            min_leaf_weight = np.ldexp(
+                settings.min_weight_fraction_leaf * level.tree_weight, summary.scale.weight_shift
+            )
         # Fractional weights are rounded by up to a unit a row, which must not refuse a leaf at the limit.
-        min_leaf_weight -= summary.rounded * (level.n_rows + 1.0)
+        min_leaf_weight -= (not criterion.whole) * (level.n_rows + 1.0)
         may_split &= summary.fixed_weight >= 2 * min_leaf_weight
     nodes = np.flatnonzero(may_split)
-    lower, upper = level.lower[nodes], level.upper[nodes]
-    if settings.monotonic is not None and units.centre.size:
-        with np.errstate(over="ignore"):
-            lower, upper = np.ldexp(np.stack([lower, upper]) - units.centre[nodes, 0], units.shift[nodes])
+    scale, lower, upper = summary.scale.take(nodes), level.lower[nodes], level.upper[nodes]
+    if settings.monotonic is not None:
+        lower, upper = criterion.fixed_values(lower, scale), criterion.fixed_values(upper, scale)
     return Frontier(
         nodes=nodes,
         n_rows=level.n_rows[nodes],
-        masses=summary.masses.take(nodes, axis=0),
+        target_sums=summary.target_sums.take(nodes, axis=1).T,
         weight=summary.fixed_weight[nodes],
+        scale=scale,
         min_leaf_weight=min_leaf_weight[nodes],
         lower=lower,
         upper=upper,
         path=level.path[nodes],
-        parent=parents[nodes],
-        sibling_count=level.n_rows.take(nodes ^ 1, mode="clip"),
-        eligible=None,
+        parent=level.parent[nodes],
+        sibling_rows=level.n_rows.take(nodes ^ 1, mode="clip"),
     )
 
 
-def _children(level: Level, nodes: Array, parted: Parted) -> Level:
-    count = np.column_stack([parted.n_left, level.n_rows[nodes] - parted.n_left]).ravel()
-    twice = nodes.repeat(2)
-    paths = ties.child_paths(level.path[nodes])
-    return Level(count, paths, level.depth[twice] + 1, level.lower[twice], level.upper[twice])
+def _worth_taking(
+    criterion: Criterion,
+    settings: Settings,
+    level: Level,
+    frontier: Frontier,
+    splits: Splits,
+    nodes: Nodes,
+    budgets: LeafBudgets | None,
+) -> Array:
+    """The places in the frontier of the splits that min_impurity_decrease and max_leaf_nodes allow."""
+    taken = np.flatnonzero(splits.feature != NO_FEATURE)
+    if not settings.min_impurity_decrease and not budgets:
+        return taken
+    gain = criterion.gain(
+        splits.score[taken], frontier.scale.take(taken), level.tree_weight[frontier.nodes[taken]]
+    )
+    enough = gain + _EPSILON >= settings.min_impurity_decrease
+    taken, gain = taken[enough], gain[enough]
+    if not budgets:
+        return taken
+    chosen = frontier.nodes[taken]
+    return taken[budgets.admit(level.tree[chosen], *nodes.numbers(chosen, level), gain)]
 
 
-def _bound_values(level: Level, summary: Summary, directions: Array | None) -> Level:
-    """Parts siblings' bounds at the middle of their values, and clips the values in ``summary`` to them."""
-    value = summary.value[:, 0, -1]
-    if directions is not None:
-        middle = np.clip((value[0::2] / 2 + value[1::2] / 2).repeat(2), level.lower, level.upper)
-        side = np.column_stack([-directions, directions]).ravel()
-        lower, upper = np.where(side > 0, middle, level.lower), np.where(side < 0, middle, level.upper)
-        level = level._replace(lower=lower, upper=upper)
-    outside = (value < level.lower) | (value > level.upper)
-    np.clip(value, level.lower, level.upper, out=value)
-    if summary.value.shape[2] == 2:
-        summary.value[outside, 0, 0] = 1.0 - value[outside]
-    return level
+def _children(
+    settings: Settings, level: Level, parents: Array, splits: Splits, partition: Partition
+) -> Level:
+    twice = parents.repeat(2)
+    direction = (
+        np.zeros(len(parents), np.int8) if settings.monotonic is None else settings.monotonic[splits.feature]
+    )
+    return Level(
+        n_rows=np.column_stack([partition.n_left, level.n_rows[parents] - partition.n_left]).ravel(),
+        tree=level.tree[twice],
+        tree_weight=level.tree_weight[twice],
+        depth=level.depth[twice] + 1,
+        path=child_paths(level.path[parents]),
+        parent=twice,
+        lower=level.lower[twice],
+        upper=level.upper[twice],
+        side=np.column_stack([-direction, direction]).ravel(),
+    )

@@ -1,36 +1,28 @@
 """The progress bars of a verbose fit."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 from gputree.arrays import Array
-from gputree.problem import Settings
-
-Item = TypeVar("Item")
+from gputree.model.tree import Tree
 
 
-@contextmanager
-def level_bar(settings: Settings, verbose: bool) -> Iterator[Callable[[Array], None]]:
-    if not verbose:
-        yield lambda count: None
-        return
-    from tqdm.auto import tqdm
+class Progress:
+    def __init__(self, max_depth: int | None) -> None:
+        from tqdm.auto import tqdm
 
-    total = None if settings.max_depth is None else settings.max_depth + 1
-    with tqdm(total=total, desc="Growing", unit="level") as bar:
+        self._bar = tqdm(total=None if max_depth is None else max_depth + 1, desc="Growing", unit="level")
 
-        def on_level(count: Array) -> None:
-            bar.set_postfix_str(f"{len(count):,} nodes, {count.sum():,} rows", refresh=False)
-            bar.update()
+    def level(self, n_rows: Array) -> None:
+        self._bar.set_postfix_str(f"{len(n_rows):,} nodes, {n_rows.sum():,} rows", refresh=False)
+        self._bar.update()
 
-        yield on_level
-        bar.total = bar.n
+    def subtrees(self, finished: Iterable[tuple[Array, Tree]], total: int) -> Iterator[tuple[Array, Tree]]:
+        self.close()
+        self._bar = type(self._bar)(total=total, desc="Finishing subtrees", unit="subtree")
+        for roots, grown in finished:
+            self._bar.update(len(roots))
+            yield roots, grown
 
-
-def batch_bar(batches: Iterable[Item], total: int, verbose: bool) -> Iterable[Item]:
-    if not verbose or not total:
-        return batches
-    from tqdm.auto import tqdm
-
-    return tqdm(batches, total=total, desc="Finishing subtrees", unit="batch")
+    def close(self) -> None:
+        self._bar.total = self._bar.n
+        self._bar.close()

@@ -1,77 +1,68 @@
-"""Which features and thresholds a node may try: max_features, and the "hist" and "random" splitters."""
+"""The features that a node draws under max_features, and the thresholds that the "random" splitter draws."""
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends import ties
+from gputree.backends.hashing import feature_hash, mix, shuffled_features
 from gputree.backends.interface import NO_FEATURE, Backend, Frontier, Splits
 from gputree.backends.keys import keys_of, values_of
-from gputree.backends.sums import Units
-from gputree.backends.tuning import stretches
+from gputree.backends.plan import slices
 from gputree.problem import Settings
 
 # Bounds the tables of nodes by features that this module makes.
-_TABLE_CELLS = 1 << 21
-_LAST = np.iinfo(np.uint64).max
+_TABLE_CELLS = 1 << 18
 
 
-def find_splits(backend: Backend, settings: Settings, frontier: Frontier, units: Units) -> Splits:
-    """The split of each frontier node, with its cut as a key."""
-    if settings.max_features is None or settings.max_features >= settings.n_features:
-        return _search(backend, settings, frontier, units)
-    eligible = np.empty((len(frontier.nodes), settings.n_features), bool)
-    last = settings.max_features - 1
-    for part in _parts(len(frontier.nodes), settings):
-        order = _priorities(frontier.path[part], settings)
-        eligible[part] = order <= np.partition(order, last, axis=1)[:, last, None]
-    frontier = frontier._replace(eligible=eligible)
-    splits = _search(backend, settings, frontier, units)
-
-    failed = np.flatnonzero(splits.feature == NO_FEATURE)
-    for part in _parts(len(failed), settings):
-        places = failed[part]
-        ranges = backend.rows.ranges(frontier.nodes[places])
-        varies = (ranges.low < ranges.high) | (ranges.has_missing & (ranges.low == ranges.high))
-        order = np.where(varies, _priorities(frontier.path[places], settings), _LAST)
-        first = varies & (order == order.min(axis=1, keepdims=True))
-        again = (first & ~eligible[places]).any(axis=1)
-        if again.any():
-            retry = frontier.take(places[again])._replace(eligible=first[again])
-            for field, found in zip(splits, _search(backend, settings, retry, units), strict=True):
-                field[places[again]] = found
+def find_drawn_splits(backend: Backend, settings: Settings, frontier: Frontier) -> Splits:
+    n_features = len(settings.n_categories)
+    n_drawn = min(settings.max_features or n_features, n_features)
+    if n_drawn == n_features and settings.splitter != "random":
+        return backend.find_splits(frontier)
+    splits = Splits.none(len(frontier.nodes), settings)
+    for part in slices(len(frontier.nodes), _TABLE_CELLS // n_drawn):
+        nodes = frontier.take(part)
+        if n_drawn < n_features:
+            features = shuffled_features(nodes.path, np.arange(n_drawn), n_features)
+        else:
+            features = np.tile(np.arange(n_features), (len(nodes.path), 1))
+        splits.put(part, _search(backend, settings, nodes, features))
+    if n_drawn < n_features:
+        # As in scikit-learn, a node whose features were all constant draws on until one is not.
+        failed = np.flatnonzero(splits.feature == NO_FEATURE)
+        feature, place = _first_varying(backend, frontier.take(failed), n_drawn, n_features)
+        if (again := place >= n_drawn).any():
+            splits.put(
+                failed[again], _search(backend, settings, frontier.take(failed[again]), feature[again, None])
+            )
     return splits
 
 
-def _parts(n_nodes: int, settings: Settings) -> list[slice]:
-    return stretches(n_nodes, _TABLE_CELLS // settings.n_features)
+def _first_varying(
+    backend: Backend, frontier: Frontier, n_drawn: int, n_features: int
+) -> tuple[Array, Array]:
+    """Each node's first feature that is not constant, and its place in the draw; -1 if there is none."""
+    feature, place = np.full((2, len(frontier.nodes)), -1)
+    first, end = 0, n_drawn
+    while first < n_features and len(waiting := np.flatnonzero(place < 0)):
+        for part in slices(len(waiting), _TABLE_CELLS // (end - first)):
+            nodes = waiting[part]
+            drawn = shuffled_features(frontier.path[nodes], np.arange(first, end), n_features)
+            low, high, has_missing = backend.feature_ranges(frontier.nodes[nodes], drawn)
+            varies = (low < high) | (has_missing & (low == high))
+            found = np.flatnonzero(varies.any(axis=1))
+            column = varies[found].argmax(axis=1)
+            feature[nodes[found]], place[nodes[found]] = drawn[found, column], first + column
+        first, end = end, min(4 * end, n_features)
+    return feature, place
 
 
-def _priorities(paths: Array, settings: Settings) -> Array:
-    return ties.priority(paths[:, None], np.arange(settings.n_features))
-
-
-def _search(backend: Backend, settings: Settings, frontier: Frontier, units: Units) -> Splits:
+def _search(backend: Backend, settings: Settings, frontier: Frontier, features: Array) -> Splits:
+    """The random splitter draws one threshold a feature, uniform over its range in the node."""
+    thresholds = None
     if settings.splitter == "random":
-        parts = _parts(len(frontier.nodes), settings)
-        found = [_search_random(backend, settings, frontier.take(part), units) for part in parts]
-        return Splits._make(np.concatenate(field) for field in zip(*found, strict=True))
-    splits = backend.search.find_splits(frontier, units)
-    if settings.splitter == "hist":
-        return splits._replace(cut=backend.rows.extents.high[splits.feature, splits.cut])
-    return splits
-
-
-def _search_random(backend: Backend, settings: Settings, frontier: Frontier, units: Units) -> Splits:
-    """Draws one threshold a feature, uniform over its range in the node."""
-    ranges = backend.rows.ranges(frontier.nodes)
-    low, high = values_of(ranges.low), values_of(ranges.high)
-    draws = ties.mix(ties.feature_hash(frontier.path[:, None], np.arange(settings.n_features)))
-    fraction = (draws >> np.uint64(11)) * 2.0**-53
-    with np.errstate(invalid="ignore", over="ignore"):
-        drawn = low * (1.0 - fraction) + high * fraction
-    cuts = keys_of(np.where((low <= drawn) & (drawn < high), drawn, low))
-    backend.rows.recode(frontier.nodes, cuts)
-    splits = backend.search.find_splits(frontier, units)
-    chosen = np.arange(len(cuts)), splits.feature
-    # A cut after code 1 parts present from missing.
-    return splits._replace(cut=np.where(splits.cut == 0, cuts[chosen], ranges.high[chosen]))
+        low, high = map(values_of, backend.feature_ranges(frontier.nodes, features)[:2])
+        fraction = (mix(feature_hash(frontier.path[:, None], features)) >> np.uint64(11)) * 2.0**-53
+        with np.errstate(invalid="ignore", over="ignore"):
+            drawn = low * (1.0 - fraction) + high * fraction
+        thresholds = keys_of(np.where((low <= drawn) & (drawn < high), drawn, low))
+    return backend.find_splits(frontier._replace(features=features, thresholds=thresholds))

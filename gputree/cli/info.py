@@ -18,7 +18,7 @@ def info() -> None:
     with warnings.catch_warnings():
         # It would only repeat the status.
         warnings.simplefilter("ignore")
-        backend = choose_backend("auto")
+        backend = choose_backend("auto").name
     rows = [("GPU", f"{'usable' if status.usable else 'not usable'}. {status.description}")]
     rows.append(("backend", backend))
     for extra, (module, purpose) in EXTRAS.items():

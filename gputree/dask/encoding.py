@@ -4,14 +4,13 @@ Each partition is profiled where it lies, the client merges the profiles, and ea
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from distributed import Future
 from sklearn.base import is_classifier
 
 from gputree.arrays import Array
-from gputree.backends import to_host
+from gputree.backends import device_of, to_host
 from gputree.dask.partitions import Partition
 from gputree.dask.pool import DaskPool
 from gputree.estimators import inputs, training
@@ -60,7 +59,7 @@ def no_rows_error() -> ValueError:
 
 
 def _read(partition: Partition, classifies: bool) -> TrainingRows:
-    return training.read_training_rows(partition.X, *read_labelled(partition), classifies=classifies)
+    return training.read_training_rows(*partition, classifies=classifies)
 
 
 def _profile(
@@ -68,11 +67,13 @@ def _profile(
 ) -> RowProfile | None:
     if is_empty(partition):
         return None
-    return training.profile_rows(
-        _read(partition, classifies), categorical_features, count_labels=count_labels
-    )
+    with device_of(*partition):
+        return training.profile_rows(
+            _read(partition, classifies), categorical_features, count_labels=count_labels
+        )
 
 
 def _encode(partition: Partition, plan: FitPlan) -> Data:
-    data = training.encode_rows(_read(partition, plan.classes is not None), plan)
-    return replace(data, X=to_host(data.X))
+    """Rows that are on a GPU stay there."""
+    with device_of(*partition):
+        return training.encode_rows(_read(partition, plan.classes is not None), plan)

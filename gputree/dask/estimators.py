@@ -7,11 +7,10 @@ from gputree import estimators
 from gputree.arrays import AnyArray, Array
 from gputree.dask import scores
 from gputree.dask.encoding import encode_partitions
-from gputree.dask.growth import WorkerPlan, grow_on_workers
+from gputree.dask.growth import grow_on_workers
 from gputree.dask.partitions import is_lazy, match_partitions
 from gputree.dask.pool import open_pool
 from gputree.dask.prediction import lazy_answers, lazy_leaves, named_shares
-from gputree.dask.sharding import make_shards
 from gputree.estimators.base import BaseTree
 from gputree.estimators.loading import from_record
 from gputree.estimators.parameters import check_parameters
@@ -28,11 +27,7 @@ class _OnDask(BaseTree):
         partitions = match_partitions(X, y, sample_weight)
         with open_pool() as pool:
             parts, plan = encode_partitions(pool, pool.compute(partitions), self)
-            shards, job = make_shards(pool, parts, plan.settings)
-            del parts  # the workers drop them once the shards are joined
-            limit = None if self.memory_limit is None else int(self.memory_limit)
-            worker_plan = WorkerPlan(plan.settings, self.backend, self.n_jobs, limit)
-            tree, backend = grow_on_workers(pool, shards, job, worker_plan, bool(self.verbose))
+            tree, backend = grow_on_workers(pool, parts, plan.settings, self)
         return self._finish_fit(tree, plan, backend, self.ccp_alpha)
 
     def _for_partitions(self) -> Any:

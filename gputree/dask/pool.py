@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.25
 @sizeof.register(Data)
 def _size_of_data(data: Data) -> int:
     """Without this, the scheduler takes a shard for a few bytes and moves it to any idle worker."""
-    return sum(sizeof(array) for array in vars(data).values())
+    return sum(array.nbytes for array in vars(data).values() if array is not None)
 
 
 class _Call:

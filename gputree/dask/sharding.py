@@ -1,37 +1,41 @@
 """Joins encoded partitions into one shard a worker, so that a step costs one task and one result a worker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from distributed import Future
 
 from gputree.arrays import Array
-from gputree.backends.bins import Bins, choose_bins, sample_positions
-from gputree.backends.coding import Coding, are_whole, whole_total
-from gputree.backends.numpy.backend import list_rows
-from gputree.backends.numpy.bin import sorted_sample
-from gputree.backends.numpy.matrix import Matrix
-from gputree.backends.sums import Layout
-from gputree.builder.growth import Level
+from gputree.backends import to_host
+from gputree.backends.bins import Bins, choose_bins, sample_positions, sort_sample
+from gputree.backends.placement import join_rows, take_rows
+from gputree.backends.plan import Plan
+from gputree.backends.pool import Job
+from gputree.criteria import CRITERIA
+from gputree.criteria.criterion import whole_total
 from gputree.dask.pool import DaskPool
 from gputree.problem import Data, Settings
-from gputree.shards import loads
-from gputree.shards.growth import Job
+
+
+class Shards(NamedTuple):
+    data: list[Future]
+    job: Job
+    n_rows: int  # of positive weight
 
 
 class _Contents(NamedTuple):
-    n_rows: int  # of positive weight
-    dtype: np.dtype
+    n_rows: int
     whole_weight: float | None
 
 
-def make_shards(pool: DaskPool, parts: Sequence[Future], settings: Settings) -> tuple[list[Future], Job]:
-    """Each shard's Data, and the job of growing the root."""
+def make_shards(
+    pool: DaskPool, parts: Sequence[Future], settings: Settings, plan: Callable[[Data], Plan]
+) -> Shards:
     contents: list[_Contents] = list(pool.fetch([pool.submit(_inspect, part) for part in parts]))
     n_rows = np.array([own.n_rows for own in contents])
-    weighted = contents[0].whole_weight is not None
-    layout = Layout.of(settings, weighted, are_whole(sum(own.whole_weight or 0 for own in contents)))
+    weights = [own.whole_weight for own in contents if own.whole_weight is not None]
+    criterion = CRITERIA[settings.criterion].of(settings.n_classes, sum(weights) if weights else None)
 
     # The very rows that a fit in one piece samples, so that "hist" trees agree too.
     ends, positions = np.cumsum(n_rows), sample_positions(int(n_rows.sum()))
@@ -43,13 +47,11 @@ def make_shards(pool: DaskPool, parts: Sequence[Future], settings: Settings) -> 
     ]
     bins = pool.submit(_choose_bins, settings, *samples)
 
-    dtype = np.result_type(*{own.dtype for own in contents})
     shards = [
-        pool.submit_to(worker, _join, dtype, *(parts[number] for number in numbers))
+        pool.submit_to(worker, _join, *(parts[number] for number in numbers))
         for worker, numbers in deal(n_rows, pool.holders(parts), pool.workers()).items()
     ]
-    coding = Coding(layout, next(pool.fetch([bins])))
-    return shards, Job(settings, coding, Level.root(int(n_rows.sum()), settings.seed))
+    return Shards(shards, Job(settings, criterion, next(pool.fetch([bins])), plan), int(n_rows.sum()))
 
 
 def deal(n_rows: Array, holders: Sequence[Sequence[str]], workers: Sequence[str]) -> dict[str, list[int]]:
@@ -74,20 +76,21 @@ def deal(n_rows: Array, holders: Sequence[Sequence[str]], workers: Sequence[str]
 
 
 def _inspect(data: Data) -> _Contents:
-    weights = data.weights
-    n_rows = len(data.X) if weights is None else int(np.count_nonzero(weights))
-    whole_weight = None if weights is None else whole_total(weights)
-    return _Contents(n_rows, data.X.dtype, whole_weight)
+    if data.weights is None:
+        return _Contents(len(data.X), None)
+    weights = to_host(data.weights)
+    return _Contents(int(np.count_nonzero(weights)), whole_total(weights))
 
 
 def _sample(data: Data, positions: Array) -> Array:
-    return data.X[list_rows(data)[positions]]
+    rows = positions if data.weights is None else np.flatnonzero(to_host(data.weights))[positions]
+    return to_host(take_rows(data, rows).X)
 
 
 def _choose_bins(settings: Settings, *samples: Array) -> Bins:
     sample = np.concatenate(samples)
-    return choose_bins(sorted_sample(Matrix(sample), np.arange(len(sample))), settings)
+    return choose_bins(sort_sample(sample, np.arange(len(sample))), settings)
 
 
-def _join(dtype: np.dtype, *parts: Data) -> Data:
-    return loads.concatenate(parts, dtype)
+def _join(*parts: Data) -> Data:
+    return join_rows(parts)

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, estimator_html_repr, metadata_routing
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends import array_module, device_of, to_host
+from gputree.backends import array_module, device_of, find_leaves, to_host
 from gputree.columns.encode import encode
 from gputree.columns.table import Table
 from gputree.columns.unseen import warn_of_unseen
@@ -25,7 +25,6 @@ from gputree.estimators.training import FitPlan
 from gputree.export.html import notebook_html
 from gputree.export.rules import Explanation, explain
 from gputree.export.sklearn import to_sklearn
-from gputree.fitting import find_leaves
 from gputree.model import pruning
 from gputree.model.record import Record
 from gputree.model.tree import Tree

@@ -10,10 +10,10 @@ from sklearn.utils import metadata_routing
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import device_of
+from gputree.builder.growth import grow_tree
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseTree
 from gputree.estimators.training import encode_labels, prepare_fit, read_training_rows
-from gputree.fitting import grow_tree
 
 
 # scikit-learn's plot_tree and export_text take only instances of its own classes.

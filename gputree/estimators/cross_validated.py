@@ -10,12 +10,12 @@ from sklearn.model_selection import check_cv
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
+from gputree.builder.growth import grow_tree
 from gputree.estimators import fold_scores, inputs, parameters
 from gputree.estimators.base import BaseTree
 from gputree.estimators.classifier import BaseClassifier, DecisionTreeClassifier
 from gputree.estimators.regressor import BaseRegressor, DecisionTreeRegressor
 from gputree.estimators.training import TrainingRows, prepare_fit, read_training_rows
-from gputree.fitting import grow_tree
 from gputree.model import pruning
 from gputree.model.tree import Tree
 

@@ -156,13 +156,13 @@ def make_settings(
 
 
 def fit_resources(model: Any) -> Resources:
-    return _resources(model, choose_backend(model.backend))
+    return _resources(model, choose_backend(model.backend).name)
 
 
 def predict_resources(model: Any) -> Resources:
     """A fitted model goes to other machines, so it predicts without the GPU that its parameters ask for."""
     lacks_gpu = model.backend == "cuda" and not gpu_status().usable
-    return _resources(model, "numpy" if lacks_gpu else choose_backend(model.backend))
+    return _resources(model, "numpy" if lacks_gpu else choose_backend(model.backend).name)
 
 
 def count_max_features(max_features: Any, n_features: int) -> int:

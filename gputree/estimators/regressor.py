@@ -10,12 +10,12 @@ from sklearn.metrics import r2_score
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import device_of
+from gputree.builder.growth import grow_tree
 from gputree.columns.encode import encode
 from gputree.columns.table import read_table
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseTree
 from gputree.estimators.training import prepare_fit, read_training_rows
-from gputree.fitting import grow_tree
 from gputree.model.partial_dependence import mean_predictions
 
 

@@ -206,7 +206,7 @@ class Tree:
         return leaves
 
     def _walk(self, block: Array, leaves: Array) -> None:
-        cells = _cell_reader(block)
+        cells = cell_reader(block)
         rows, nodes = np.arange(len(block)), np.zeros(len(block), np.intp)
         while len(rows):
             for _ in range(_LEVELS_BETWEEN_CHECKS):
@@ -279,7 +279,7 @@ def _as_matrix(X: Any, n_features: int) -> Any:
     return X
 
 
-def _cell_reader(X: Array) -> Callable[[Array, Array], Array]:
+def cell_reader(X: Array) -> Callable[[Array, Array], Array]:
     """``X[rows, columns]`` by `take` on one axis, which is several times faster, where the strides allow."""
     if not X.flags.aligned or any(stride < 0 or stride % X.itemsize for stride in X.strides):
         return lambda rows, columns: X[rows, columns]

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from gputree.backends.keys import MISSING_KEY, keys_of, values_of
-from gputree.backends.logarithm import log
-from gputree.backends.numpy.criteria import Sums, bin_bound, exact_score
+from gputree.criteria import CRITERIA
+from gputree.criteria.criterion import Sums
+from gputree.criteria.divergence import log
+from gputree.criteria.regression import Regression
 
 
 def test_keys_keep_the_order_of_values():
@@ -43,15 +45,16 @@ def test_tiny_gains_at_ten_million_rows_keep_their_digits():
     def gini(counts):
         return sum(count * (1 - Fraction(count, sum(counts))) for count in counts)
 
-    for deviance, cost in ((True, entropy), (False, gini)):
+    for name, cost in (("entropy", entropy), ("gini", gini)):
         expected = float(cost(total) - cost(left) - cost(right))
-        score = exact_score(deviance, class_sums(*left), class_sums(*total))
+        score = CRITERIA[name]((2,), False, True).score(class_sums(*left), class_sums(*total), 0.0)
         assert score[0] == pytest.approx(expected, rel=1e-13, abs=0)
 
 
-@pytest.mark.parametrize("deviance", [False, True])
-@pytest.mark.parametrize("regression", [False, True])
-def test_no_part_of_a_bin_scores_above_its_bound(regression, deviance):
+@pytest.mark.parametrize("name", CRITERIA)
+def test_no_part_of_a_bin_scores_above_its_bound(name):
+    regression = issubclass(CRITERIA[name], Regression)
+    criterion = CRITERIA[name]((1,) if regression else (3,), weighted=True, whole=True)
     rng = np.random.default_rng(1)
     reach, slack = 64.0 if regression else 1.0, []
     for _ in range(150):
@@ -59,24 +62,25 @@ def test_no_part_of_a_bin_scores_above_its_bound(regression, deviance):
         n_rows = n_before + 6 + n_after
         weights = rng.integers(1, 5, n_rows).astype(float)
         if regression:
-            masses = weights * np.ceil(reach * rng.random((1, n_rows)) ** rng.choice([0.2, 1, 5]))
+            targets = weights * np.ceil(reach * rng.random((1, n_rows)) ** rng.choice([0.2, 1, 5]))
         else:
-            masses = weights * (rng.integers(3, size=n_rows) == np.arange(3)[:, None])
+            targets = weights * (rng.integers(3, size=n_rows) == np.arange(3)[:, None])
 
-        def sums(members, masses=masses, weights=weights):
-            return Sums(masses @ members, weights @ members, members.sum(axis=0))
+        def sums(members, targets=targets, weights=weights):
+            return Sums(targets @ members, weights @ members, members.sum(axis=0))
 
         place = np.arange(n_rows)[:, None]
         before, inside = 1.0 * (place < n_before), 1.0 * ((place >= n_before) & (place < n_before + 6))
         total = sums(np.ones((n_rows, 1)))
-        excess = np.ceil(masses - weights * total.masses / total.weight).clip(0) @ inside
+        excess = np.ceil(targets - weights * total.targets / total.weight).clip(0) @ inside
         lefts = before.repeat(62, axis=1)
         lefts[n_before : n_before + 6] = np.array(list(itertools.product((0, 1), repeat=6))[1:-1]).T
         with np.errstate(all="ignore"):
-            arguments = sums(before), sums(inside), total, excess if regression else None, np.array([reach])
-            bound = bin_bound(deviance, *arguments)[0]
-            left = sums(lefts)
-            best = exact_score(deviance, left, total.take(np.zeros(62, int))).max()
+            own = sums(inside)
+            bin_sums = np.vstack([own.targets, *([excess, own.weight] if regression else []), own.n_rows])
+            bound = criterion.bound(sums(before), bin_sums, total, 0.0, np.array([reach]))[0]
+            best = criterion.score(sums(lefts), total.take(np.zeros(62, int)), 0.0).max()
+            assert criterion.could_reach(best * (1 - 1e-12) - 1e-9, sums(before), bin_sums, total, 0.0)
         assert best <= bound * (1 + 1e-12) + 1e-9
         slack.append(bound / max(best, 1e-9))
     # A bound of infinity would be right too, and useless.

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from gputree.backends.bins import MISSING_CODE, SAMPLE_ROWS, choose_bins, sample_positions
-from gputree.backends.keys import keys_of, values_of
-from gputree.backends.numpy.bin import encode, plan_panels
-from gputree.backends.numpy.workers import Workers
+from gputree.backends.bins import SAMPLE_ROWS, choose_bins, sample_positions
+from gputree.backends.keys import MISSING_KEY, keys_of, values_of
+from gputree.backends.numpy.bin import encode
 from gputree.problem import Settings
 
 NUMERIC = np.zeros(1, np.intp)
@@ -26,7 +25,7 @@ def test_the_sample_is_spread_over_all_rows_and_follows_no_period():
 def test_a_value_that_fills_a_bin_gets_one_to_itself():
     values = np.random.default_rng(0).normal(size=9000)
     values[::3] = 0.25
-    codes = bins_of(values, 16).edges[0].searchsorted(values)
+    codes = bins_of(values, 16).edges.searchsorted(keys_of(values))
     assert set(values[codes == codes[0]]) == {0.25}
     assert np.bincount(codes[values != 0.25]).max() < 1.2 * 6000 / 14
 
@@ -37,8 +36,8 @@ def test_there_are_never_more_bins_than_asked_for(max_bins):
     for _ in range(40):
         values = rng.zipf(rng.uniform(1.1, 3), 2000) * rng.choice([-1.0, 1.0], 2000)
         bins = bins_of(rng.permutation(4001)[values.clip(-2000, 2000).astype(int)] * 1.0, max_bins)
-        assert 2 <= bins.n_bins[0] <= max_bins
-        assert (np.diff(bins.edges[0, : bins.n_bins[0] - 1]) > 0).all()
+        assert 2 <= len(bins.edges[:-1]) <= max_bins
+        assert (np.diff(bins.edges) > 0).all()
 
 
 COLUMNS = {
@@ -51,17 +50,23 @@ COLUMNS = {
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_the_lookup_table_gives_the_codes_of_a_binary_search(kind, dtype):
+def test_codes_are_those_of_a_binary_search_and_ranges_are_tight(kind, dtype):
     values = COLUMNS[kind](np.random.default_rng(0), 40_000).astype(dtype)
-    bins = bins_of(values)
-    (panel,) = plan_panels(bins, NUMERIC)
-    encoded = encode(values[:, None], bins, [panel], Workers(None), 80_000)
-    codes, extents = encoded.by_row[0][:, 0], encoded.extents
-    present = ~np.isnan(values)
-    assert codes[present].tolist() == bins.edges[0].searchsorted(values[present].astype("f8")).tolist()
-    assert (codes[~present] == panel.width - 1).all()
-    assert extents.has_missing[0] == (~present).any()
-    low, high = (values_of(ends[0, :MISSING_CODE])[codes[present]] for ends in extents)
+    bins, present = bins_of(values), ~np.isnan(values)
+    codes, (low, high) = encode(values[:, None], bins, block_cells=3000, threads=2)
+    codes, missing = codes[:, 0], len(bins.edges) - 1
+    expected = values_of(bins.edges[:-1]).searchsorted(values[present].astype("f8"))
+    assert codes[present].tolist() == expected.tolist()
+    assert (codes[~present] == missing).all()
+    assert (high[missing] == MISSING_KEY) == (~present).any()
+    low, high = (values_of(ends)[codes[present]] for ends in (low, high))
     assert ((low <= values[present]) & (values[present] <= high)).all()
     assert np.isin(low, values).all()
     assert np.isin(high, values).all()
+
+
+def test_a_feature_has_only_the_bins_that_it_needs():
+    X = np.column_stack([np.arange(1000) % n_values for n_values in (1, 2, 10, 1000, 4)])
+    bins = choose_bins(np.sort(keys_of(X.T)), Settings("gini", (2,), np.array([0, 0, 0, 0, 4])))
+    # Beside its values, a numeric feature has a bin for what the sample missed, and each has one for gaps.
+    assert np.diff(bins.offsets).tolist() == [3, 4, 12, 256, 5]

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.builder_time import builder_seconds
 from benchmarks.cuda_work import bytes_moved, least_bytes, record_levels
-from gputree.backends.tuning import forced
-from gputree.fitting import grow_tree
+from gputree.backends.plan import forced
+from gputree.builder.growth import grow_tree
 from gputree.problem import Data, Resources, Settings
 from tests.trees import assert_same_tree
 
@@ -46,12 +46,12 @@ def test_many_open_bins_are_refined_in_batches():
 
 def test_large_open_bins_are_histogrammed_again():
     assert [len(level) for level in launches("scan_edges")] == [1, 1, 1]
-    assert all(len(level) > 1 for level in launches("scan_edges", sorted_span_rows=2))
+    assert all(len(level) > 1 for level in launches("scan_edges", small_bin_rows=2))
 
 
 @pytest.mark.parametrize(("cached_nodes", "derived"), [(2, [0, 1, 2]), (1, [0, 1, 1]), (0, [0, 0, 0])])
 def test_children_of_an_evicted_parent_are_both_built(cached_nodes, derived):
-    found = launches("accumulate", cache_bytes=cached_nodes * 3 * 2 * 256 * 4)
+    found = launches("accumulate", cache_bytes=cached_nodes * 3 * 2 * 33 * 4)
     assert [level[0].scalars["n_derived"] for level in found] == derived
 
 
@@ -63,7 +63,7 @@ def test_launches_and_round_trips_do_not_grow_with_the_nodes(emulated_gpu):
 
     counters = emulated_gpu.reset_counters()
     tree = grow_tree(data, settings, Resources("cuda"))
-    # The sample and the last level's sums, then sums, open lines (two), winners and partition.
+    # The sample and the last level's sums, then sums, open pairs (two), splits and partition.
     assert counters.round_trips <= 2 + 5 * tree.max_depth
     # Rows stay on the device: beyond the sample, what comes back follows the nodes.
     assert counters.bytes_to_host <= 3 * 16384 * 8 + 100 * tree.node_count
@@ -90,7 +90,7 @@ def test_a_round_reads_a_node_once_a_feature_however_many_bins_are_open(cause):
         y, rules = X.sum(axis=1) > 0, {"monotonic": np.array([-1, -1], np.int8)}
     data = Data(X, y.astype(np.int32)[:, None])
     settings = Settings("gini", (2,), np.zeros(2, np.intp), max_depth=1, max_bins=16, **rules)
-    with forced(sorted_span_rows=4):
+    with forced(small_bin_rows=4):
         assert_same_tree(grow_tree(data, settings, Resources("cuda")), grow_tree(data, settings, Resources()))
         passes = [launch.rows / len(X) for launch in record_levels(data, settings)[0].of("collect")]
     assert passes[:2] == [2, 2]
@@ -101,7 +101,7 @@ def test_bins_that_the_least_leaf_weight_rules_out_stay_closed():
     X = np.arange(5000.0)[:, None]
     settings = Settings("gini", (2,), np.zeros(1, np.intp), max_depth=1, min_weight_fraction_leaf=0.2)
     root = record_levels(Data(X, (X > 4900).astype(np.int32)), settings)[0]
-    assert root.of("sort_spans")[0].scalars["n_spans"] <= 2
+    assert root.of("sort_bins")[0].scalars["n_open"] <= 2
 
 
 def test_the_grid_fills_the_device_and_few_bytes_are_wasted():
@@ -110,7 +110,7 @@ def test_the_grid_fills_the_device_and_few_bytes_are_wasted():
     wanted = limits().multiprocessors * 4
     levels = record_levels(*problem(wanted * 2048, 28, max_depth=3))[:-1]
     for level in levels:
-        for kernel in ("moments", "partition"):
+        for kernel in ("node_sums", "partition"):
             assert level.of(kernel)[0].blocks >= wanted
         moved = bytes_moved(level, 28, 2)
         # Bins cost by the node, whatever its rows; the least is by the row.

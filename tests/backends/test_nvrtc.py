@@ -4,13 +4,15 @@ from functools import cache
 
 import pytest
 
-from gputree.backends.cuda.sources import KERNEL_DIRECTORY, compiler_options
+from gputree.backends.cuda import structs
+from gputree.backends.cuda.launch import Pointer, Struct
+from gputree.backends.cuda.sources import KERNEL_DIRECTORY, OPTIONS
 from tests.emulator.samples import SAMPLES
 from tests.real_cupy.nvrtc import ARCHITECTURES, NvrtcError, compile_for, supported_architectures
-from tests.real_cupy.variants import variants
+from tests.real_cupy.variants import kernel_names, variants
 from tests.tools import unavailable
 
-SHIPPED = variants(KERNEL_DIRECTORY)
+SHIPPED = variants(KERNEL_DIRECTORY / "cuda")
 # The emulator's own samples prove that what it accepts as correct is real CUDA.
 SOURCES = SHIPPED | {
     f"sample:{name}": source for name, source in variants(SAMPLES).items() if name != "faulty.cu"
@@ -23,23 +25,52 @@ def compile_or_skip(architecture, text, options):
     return compile_for(architecture, text, options)
 
 
-def layout_assertions(source):
-    members = [parameter for kernel in source.kernel_names for parameter in source.parameters(kernel)]
-    for member in members:
-        if member.type in source.struct_names:
-            members += source.fields(member.type)
-    for struct in sorted({member.type for member in members} & set(source.struct_names)):
-        dtype = source.dtype(struct)
-        yield f"static_assert(sizeof({struct}) == {dtype.itemsize});"
-        yield f"static_assert(alignof({struct}) == {dtype.alignment});"
-        for field, (_, offset) in dtype.fields.items():
-            yield f"static_assert((size_t)__INTADDR__(&(({struct}*)0)->{field}) == {offset});"
+STRUCTS = [value for value in vars(structs).values() if isinstance(value, Struct)]
+CPP_TYPES = {
+    "?": "bool",
+    "i1": "i8",
+    "u1": "u8",
+    "i4": "int",
+    "u4": "u32",
+    "i8": "i64",
+    "u8": "u64",
+    "f8": "double",
+    None: "void",
+}
+SAME = """
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+template <class A> constexpr bool same<const A*, A*> = true;
+"""
+
+
+def layout_assertions(struct):
+    name = struct.name
+    yield f"static_assert(sizeof({name}) == {struct.dtype.itemsize});"
+    yield f"__device__ void count_fields({name} value) {{ auto [{', '.join(struct.fields)}] = value; }}"
+    for field, kind in struct.fields.items():
+        cpp = (
+            kind.name
+            if isinstance(kind, Struct)
+            else f"{CPP_TYPES[kind.element]}*"
+            if isinstance(kind, Pointer)
+            else CPP_TYPES[kind]
+        )
+        yield f"static_assert(same<decltype({name}::{field}), {cpp}>);"
+        offset = struct.dtype.fields[field][1]
+        yield f"static_assert((size_t)__INTADDR__(&(({name}*)0)->{field}) == {offset});"
+
+
+def compile_with_assertions(struct):
+    text = next(text for text in SHIPPED.values() if f"struct {struct.name} {{" in text)
+    # The kernels themselves take most of the time, and are compiled elsewhere.
+    declarations = text[: text.index("\n};", text.index(f"struct {struct.name} {{")) + 3]
+    compile_or_skip(90, declarations + SAME + "\n".join(layout_assertions(struct)), OPTIONS)
 
 
 @cache
 def compiled(name, architecture):
-    source = SOURCES[name]
-    return compile_or_skip(architecture, source.text + "\n".join(layout_assertions(source)), source.options)
+    return compile_or_skip(architecture, SOURCES[name], OPTIONS)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -47,7 +78,7 @@ def compiled(name, architecture):
 def test_compiles_without_warnings(name, architecture):
     result = compiled(name, architecture)
     assert result.warnings == []
-    assert sorted(result.usage) == sorted(SOURCES[name].kernel_names)
+    assert sorted(result.usage) == sorted(kernel_names(SOURCES[name]))
 
 
 @pytest.mark.parametrize("name", SOURCES)
@@ -55,11 +86,23 @@ def test_no_kernel_spills_on_sm_90(name):
     assert {kernel: use for kernel, use in compiled(name, 90).usage.items() if use.spilled_bytes} == {}
 
 
-def test_a_wrong_layout_would_not_compile():
-    source = SOURCES["sample:arguments.cu"]
-    (assertion,) = (line for line in layout_assertions(source) if "(Outer*)0)->medium" in line)
-    with pytest.raises(NvrtcError, match="static assertion failed"):
-        compile_or_skip(90, source.text + assertion.replace("== 26", "== 25"), source.options)
+@pytest.mark.parametrize("struct", STRUCTS, ids=lambda struct: struct.name)
+def test_the_host_knows_each_structs_layout(struct):
+    compile_with_assertions(struct)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"cut": "i8", "left": "i4", "question": "i4"},
+        {"cut": "f8", "question": "i4", "left": "i4"},
+        {"cut": "i8", "question": "i4"},
+    ],
+    ids=["order", "type", "absent"],
+)
+def test_a_wrong_layout_would_not_compile(fields):
+    with pytest.raises(NvrtcError, match=r"static assertion failed|more elements than"):
+        compile_with_assertions(Struct("Node", **fields))
 
 
 def test_a_spill_would_be_seen():
@@ -69,7 +112,7 @@ def test_a_spill_would_be_seen():
         for (int i = 0; i < 40; i++) held[i] = cells[i];
         for (int i = 0; i < 40; i++) cells[i] = held[39 - i];
     }"""
-    usage = compile_or_skip(90, text, compiler_options(False)).usage["crowded"]
+    usage = compile_or_skip(90, text, OPTIONS).usage["crowded"]
     assert usage.registers <= 32
     assert usage.spilled_bytes > 0
 
@@ -77,16 +120,14 @@ def test_a_spill_would_be_seen():
 def test_the_options_keep_multiply_and_add_apart():
     text = 'extern "C" __global__ void affine(double* x) { x[0] = x[0] * x[1] + x[2]; }'
     try:
-        ours, default = (
-            compile_or_skip(90, text, options).sass("affine") for options in (compiler_options(False), ())
-        )
+        ours, default = (compile_or_skip(90, text, options).sass("affine") for options in (OPTIONS, ()))
     except FileNotFoundError as error:
         unavailable(str(error))
     assert "DFMA" in default
     assert "DFMA" not in ours
 
 
-@pytest.mark.parametrize("name", ["histogram.cu", "histogram.cu:counting"])
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name.startswith("histogram.cu")])
 def test_histograms_use_native_shared_atomics_and_wide_loads(name):
     try:
         code = compiled(name, 90).sass("histogram")

@@ -7,8 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 import gputree.backends.cuda
-from gputree.backends import choose_backend, driver, gpu_status, selection
+from gputree.backends import gpu_status, selection
 from tests.emulator.hardware import PROPERTIES
+
+
+def choose_backend(name):
+    return selection.choose_backend(name).name
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +22,7 @@ def no_override(monkeypatch):
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(driver, "find_driver", lambda: None)
+    monkeypatch.setattr(selection, "driver_cuda", lambda: None)
 
 
 @pytest.fixture
@@ -75,7 +79,7 @@ def test_the_trial_is_a_real_launch_made_once(untried, emulated_gpu):
 @pytest.mark.parametrize(("cuda_major", "extra"), [(12, "cuda12"), (13, "cuda13"), (14, "cuda13")])
 def test_gpu_without_cupy(untried, monkeypatch, cuda_major, extra):
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "find_driver", lambda: driver.Driver(cuda_major))
+        patch.setattr(selection, "driver_cuda", lambda: cuda_major)
         patch.setitem(sys.modules, "cupy", None)
         patch.delitem(sys.modules, "gputree.backends.cuda.device")
         patch.delattr(gputree.backends.cuda, "device")
@@ -106,7 +110,7 @@ def test_old_cupy(untried, cuda, monkeypatch):
 
 
 def test_old_driver(monkeypatch):
-    monkeypatch.setattr(driver, "find_driver", lambda: driver.Driver(11))
+    monkeypatch.setattr(selection, "driver_cuda", lambda: 11)
     assert_unusable("driver is too old")
 
 
@@ -118,8 +122,7 @@ def test_a_broken_driver_is_told_from_one_with_no_device(monkeypatch, status, ex
     library = SimpleNamespace(cuInit=lambda flags: status, cuDriverGetVersion=write_version)
     monkeypatch.setattr(ctypes, "CDLL", lambda name: library)
     # A fresh copy, because the emulator has replaced the function.
-    found = runpy.run_path(driver.__file__)["find_driver"]()
-    assert (found and found.cuda_major) == expected
+    assert runpy.run_path(selection.__file__)["driver_cuda"]() == expected
 
 
 def test_cupy_is_not_imported_where_there_is_no_gpu(monkeypatch):
@@ -127,6 +130,6 @@ def test_cupy_is_not_imported_where_there_is_no_gpu(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     script = (
         "import sys, gputree, gputree.backends as b;"
-        "print(b.choose_backend('auto'), b.is_device_array([1]), b.to_host([1]), 'cupy' in sys.modules)"
+        "print(b.choose_backend('auto').name, b.is_device_array([1]), b.to_host([1]), 'cupy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "numpy False [1] False\n"

@@ -194,7 +194,8 @@ def test_poisson_needs_a_positive_target_somewhere():
 
 
 @pytest.mark.parametrize(
-    "step", ["gputree.shards.merged.MergedRows.partition", "gputree.shards.growth.graft"]
+    "step",
+    ["gputree.backends.sharded.backend.ShardedBackend.partition", "gputree.backends.sharded.backend.pack"],
 )
 def test_an_interrupted_fit_frees_the_workers_and_leaves_the_input(client, monkeypatch, step):
     task = make_task(7)

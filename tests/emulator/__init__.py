@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from gputree.backends import driver, gpu_status
+from gputree.backends import gpu_status, selection
 from tests.emulator import standin
 from tests.emulator.hardware import KernelFault, gpu
 
@@ -21,7 +21,7 @@ __all__ = [
     "requested_mode",
 ]
 
-_DRIVER = driver.Driver(cuda_major=13)
+_DRIVER_CUDA = 13
 
 
 def requested_mode():
@@ -41,7 +41,7 @@ def replace_cupy():
     sys.modules["cupy"] = standin
     # Dask imports this if it can, and it would fail halfway against the stand-in.
     sys.modules["cupyx"] = None
-    driver.find_driver = lambda: None
+    selection.driver_cuda = lambda: None
     gpu.checked = requested_mode() != "fast"
 
 
@@ -52,7 +52,7 @@ def is_installed():
 def install():
     """Give this process an emulated GPU for good: a script's, or a spawned worker's."""
     replace_cupy()
-    driver.find_driver = lambda: _DRIVER
+    selection.driver_cuda = lambda: _DRIVER_CUDA
 
 
 def child_environment():
@@ -70,7 +70,7 @@ def emulated(*, checked=None, memory_bytes=None):
         "checked": gpu.checked if checked is None else checked,
         "memory_bytes": gpu.memory_bytes if memory_bytes is None else memory_bytes,
     }
-    with mock.patch.object(driver, "find_driver", lambda: _DRIVER):
+    with mock.patch.object(selection, "driver_cuda", lambda: _DRIVER_CUDA):
         # First, so that the trial kernel is neither counted nor refused memory.
         status = gpu_status()
         if not status.usable:

@@ -60,7 +60,7 @@ class Module:
     """A compiled kernel file."""
 
     def __init__(self, code, options, checked):
-        defines = [option for option in options if option.startswith("-D")]
+        defines = ["-D__CUDACC_RTC__", *(option for option in options if option.startswith("-D"))]
         heads = _KERNEL_HEAD.findall(_run(["g++", "-E", "-P", "-xc++", *defines, "-"], code))
         self._kernels = {name: re.findall(r"(\w+)\s*(?:,|$)", parameters) for _, name, parameters in heads}
         source = "\n".join(
@@ -106,7 +106,7 @@ class Module:
             hex(a - 1 - self.image_start) for a in return_addresses if self.image_start <= a < self.image_end
         ]
         places = _run(["addr2line", "--inlines", "--basenames", "-e", str(self._path), *offsets], "")
-        return re.findall(r"(?m)^\S+\.cuh?:\d+", places)
+        return re.findall(r"(?m)^\S+\.(?:cu|cuh|h):\d+", places)
 
     def _address(self, function):
         getter = getattr(self._library, function)

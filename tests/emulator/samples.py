@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from gputree.backends.cuda.sources import Source
+from gputree.backends.cuda.sources import OPTIONS, source_text
 
 SAMPLES = Path(__file__).with_name("kernels")
 
 
 def raw_kernel(cupy, file, name):
-    source = Source(SAMPLES / file)
-    return cupy.RawKernel(source.text, name, source.options)
+    return cupy.RawKernel(source_text(SAMPLES / file), name, OPTIONS)

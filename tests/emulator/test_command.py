@@ -8,7 +8,7 @@ from tests.emulator.samples import SAMPLES
 REPORT = """
 import sys
 from gputree.backends import choose_backend, gpu_status
-print(__name__, sys.argv[1:], choose_backend("auto"), gpu_status().description.split()[0], flush=True)
+print(__name__, sys.argv[1:], choose_backend("auto").name, gpu_status().description.split()[0], flush=True)
 """
 SPAWN = """
 import subprocess

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from gputree.backends.tuning import forced
-from gputree.fitting import grow_tree
+from gputree.backends.plan import forced
+from gputree.builder.growth import grow_tree
 from gputree.problem import Data, Resources, Settings
 from tests.exactness.tasks import RULES
 from tests.reference.checker import check_tree
@@ -23,11 +23,11 @@ PATHS = {
     "some parents evicted": HISTOGRAMS | {"cache_bytes": 10_000},
     "refine one bin a batch": HISTOGRAMS | {"refine_rows": 1},
     "refine in batches": {"small_node_rows": 16, "refine_rows": 100},
-    "histogram every open bin": HISTOGRAMS | {"sorted_span_rows": 2},
-    "histogram large open bins": HISTOGRAMS | {"sorted_span_rows": 20},
+    "histogram every open bin": HISTOGRAMS | {"small_bin_rows": 2},
+    "histogram large open bins": HISTOGRAMS | {"small_bin_rows": 20},
     "small blocks": {"small_node_rows": 16, "block_cells": 100},
     "global histograms": HISTOGRAMS | {"shared_bytes": 1},
-    "streamed": {"load_rows": 200},
+    "streamed": {"resident_rows": 200},
     "few features a block": HISTOGRAMS | {"shared_bytes": 2048},
 }
 

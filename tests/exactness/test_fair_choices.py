@@ -1,9 +1,15 @@
 """Ties and random draws favour no column, and follow the seed."""
 
+import math
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.stats import chisquare, kstest
 
+from gputree.backends import hashing
+from gputree.backends.hashing import root_paths, shuffled_features
+from gputree.backends.numpy import histogram
 from tests.exactness.growing import grow
 from tests.exactness.tasks import CRITERIA, make_task
 from tests.reference.task import Task
@@ -68,3 +74,38 @@ def test_random_thresholds_are_uniform_between_the_ends_of_the_node():
     task = Task(x, np.arange(10)[:, None], splitter="random", max_depth=1)
     thresholds = [grow(task.but(random_state=seed)).threshold[0] for seed in range(150)]
     assert kstest(thresholds, "uniform", args=(x.min(), np.ptp(x))).pvalue > SIGNIFICANCE
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3, 28, 1000])
+def test_a_nodes_draw_is_a_permutation_that_can_be_read_anywhere(n_features):
+    paths = root_paths(list(range(50)))
+    whole = shuffled_features(paths, np.arange(n_features), n_features)
+    assert (np.sort(whole) == np.arange(n_features)).all()
+    np.testing.assert_array_equal(
+        shuffled_features(paths, np.array([n_features - 1]), n_features), whole[:, -1:]
+    )
+
+
+@pytest.mark.parametrize(("n_features", "n_drawn"), [(2, 1), (3, 2), (5, 4), (28, 2), (1000, 1)])
+def test_every_ordered_draw_is_as_likely_as_any_other(n_features, n_drawn):
+    drawn = shuffled_features(root_paths(list(range(60_000))), np.arange(n_drawn), n_features)
+    counts = np.unique(drawn, axis=0, return_counts=True)[1]
+    assert len(counts) == math.perm(n_features, n_drawn)
+    assert chisquare(counts).pvalue > SIGNIFICANCE
+
+
+def test_a_node_hashes_and_sums_only_the_features_that_it_draws(monkeypatch):
+    def hashes_and_bins(n_features):
+        mix, add, work = hashing.mix, histogram.add_increments, Counter()
+        with monkeypatch.context() as patch:
+            patch.setattr(hashing, "mix", lambda state: work.update(hashes=state.size) or mix(state))
+            patch.setattr(
+                histogram, "add_increments", lambda *args: work.update(cells=args[1].size) or add(*args)
+            )
+            X = np.arange(64.0)[:, None].repeat(n_features, axis=1)
+            assert grow(Task(X, X[:, :1], "squared_error", max_features=3), small_node_rows=0).n_leaves == 64
+        return work["hashes"], work["cells"]
+
+    (few_hashes, few_cells), (hashes, cells) = hashes_and_bins(30), hashes_and_bins(3000)
+    assert hashes < 2 * few_hashes
+    assert cells == few_cells

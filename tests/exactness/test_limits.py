@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gputree.fitting import find_leaves
+from gputree.backends import find_leaves
 from gputree.problem import Resources
 from tests.exactness.growing import grow
 from tests.exactness.tasks import CRITERIA, make_task

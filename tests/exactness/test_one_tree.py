@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gputree.backends.tuning import Tuning
+from gputree.backends.plan import Tuning
 from tests.exactness.growing import HISTOGRAMS, PATHS, draw_sizes, grow
 from tests.exactness.tasks import CRITERIA, FEATURES, LAYOUTS, make_task, mixed_task
 from tests.reference.checker import check_tree

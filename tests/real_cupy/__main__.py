@@ -2,9 +2,9 @@
 
 import argparse
 
-from gputree.backends.cuda.sources import KERNEL_DIRECTORY
+from gputree.backends.cuda.sources import KERNEL_DIRECTORY, OPTIONS
 from tests.real_cupy.nvrtc import compile_for
-from tests.real_cupy.variants import variants
+from tests.real_cupy.variants import kernel_names, variants
 
 
 def main():
@@ -12,13 +12,13 @@ def main():
     parser.add_argument("--architecture", type=int, default=90, help="90, the default, is sm_90")
     parser.add_argument("--sass", metavar="KERNEL")
     request = parser.parse_args()
-    sources = variants(KERNEL_DIRECTORY)
+    sources = variants(KERNEL_DIRECTORY / "cuda")
     if request.sass:
-        sources = {name: source for name, source in sources.items() if request.sass in source.kernel_names}
+        sources = {name: source for name, source in sources.items() if request.sass in kernel_names(source)}
         if not sources:
             parser.error(f"there is no kernel named {request.sass}")
     for name, source in sources.items():
-        compiled = compile_for(request.architecture, source.text, source.options)
+        compiled = compile_for(request.architecture, source, OPTIONS)
         print(name, *compiled.warnings, sep="\n")
         if request.sass:
             print(compiled.sass(request.sass))

@@ -1,11 +1,22 @@
-from gputree.backends.cuda.sources import Source
+import re
+
+from gputree.backends.cuda.sources import cpp_type, source_text
+from gputree.criteria import CRITERIA
+
+_CRITERIA = [kind((2,), weighted, whole=True) for kind in CRITERIA.values() for weighted in (False, True)]
+CRITERION_TYPES = {cpp_type(criterion): criterion for criterion in _CRITERIA}
 
 
 def variants(directory):
-    """Every distinct compilation of a directory's kernel files, by a name to show."""
+    """The text of every distinct compilation of a directory's kernel files, by a name to show."""
     found = {}
     for path in sorted(directory.glob("*.cu")):
-        found[path.name] = Source(path)
-        if found[path.name].has_variants:
-            found[f"{path.name}:counting"] = Source(path, counting=True)
+        if "Criterion" in source_text(path):
+            found |= {f"{path.name}:{name}": source_text(path, one) for name, one in CRITERION_TYPES.items()}
+        else:
+            found[path.name] = source_text(path)
     return found
+
+
+def kernel_names(text):
+    return re.findall(r"__global__\s+void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\(", text)

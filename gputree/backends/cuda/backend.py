@@ -1,27 +1,48 @@
-"""The CUDA backend for rows that fit on one device. They stay there for the whole fit."""
+"""The CUDA backend, for rows that fit on one device. They stay there for the whole fit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
+import cupy
 import numpy as np
 
-from gputree.arrays import AnyArray
-from gputree.backends.bins import choose_bins, sample_positions
-from gputree.backends.coding import Coding, Roots
-from gputree.backends.cuda.bin import list_rows, sorted_sample
+from gputree.arrays import AnyArray, Array
+from gputree.backends.bins import MAX_BINS, SAMPLE_ROWS, Bins, choose_bins, sample_positions
+from gputree.backends.cuda import predict, summary
+from gputree.backends.cuda.bin import list_rows, sort_sample
 from gputree.backends.cuda.device import limits
-from gputree.backends.cuda.grid import Segments
+from gputree.backends.cuda.histogram import DeviceCache, accumulate, build_histogram, upload_histogram
+from gputree.backends.cuda.launch import Packed
 from gputree.backends.cuda.memory import Workspace
-from gputree.backends.cuda.rows import CudaRows
-from gputree.backends.cuda.search import CudaSearch
+from gputree.backends.cuda.partition import partition
+from gputree.backends.cuda.refine import histogram_bins, refine, sort_nodes
+from gputree.backends.cuda.rows import NodeRows, Rows
+from gputree.backends.cuda.scan import Scorer, open_places
+from gputree.backends.cuda.structs import CANDIDATE
 from gputree.backends.cuda.transfer import to_device
-from gputree.backends.interface import Backend
-from gputree.backends.sums import Layout
-from gputree.backends.tuning import Tuning, tuned
-from gputree.problem import Data, Settings
+from gputree.backends.histogram import Histogram, OpenBins, pairs_of
+from gputree.backends.interface import FeatureRanges, Frontier, LocalBackend, Partition, Splits
+from gputree.backends.plan import (
+    FEWEST_ROWS,
+    Costs,
+    Plan,
+    Sizes,
+    Tuning,
+    refuse_below,
+    slices,
+    slices_by_cost,
+    tuned,
+)
+from gputree.backends.search import features_of, finer_bytes
+from gputree.criteria import CRITERIA
+from gputree.criteria.criterion import Criterion, Scale, TargetRanges
+from gputree.model.tree import Tree
+from gputree.problem import Data, Resources, Settings
 
-# MAX_SORTED of kernels/sorted_list.cuh.
+Step = TypeVar("Step", bound=Callable[..., Any])
+
+# MAX_SORTED of kernels/cuda/sorted_list.cuh.
 _MAX_SORTED = 256
 # Chosen by counting bytes and blocks, not by timing a GPU.
 TUNING = Tuning(
@@ -29,61 +50,223 @@ TUNING = Tuning(
     cache_bytes=128 << 20,
     refine_rows=32 << 20,
     small_node_rows=_MAX_SORTED,
-    sorted_span_rows=_MAX_SORTED,
+    small_bin_rows=_MAX_SORTED,
     block_cells=16 << 20,
     shared_bytes=1 << 20,
 )
 
 
-def device_tuning() -> Tuning:
-    tuning = tuned(TUNING)
-    return replace(
-        tuning,
-        small_node_rows=min(tuning.small_node_rows, _MAX_SORTED),
-        sorted_span_rows=min(tuning.sorted_span_rows, _MAX_SORTED),
-        shared_bytes=min(tuning.shared_bytes, limits().shared_bytes),
-    )
+def _on_device(step: Step) -> Step:
+    """The device and the allocator are the thread's, and a shard's steps run on any thread."""
+
+    @wraps(step)
+    def run(backend: "CudaBackend", *arguments: Any) -> Any:
+        with backend.workspace.active():
+            return step(backend, *arguments)
+
+    return cast(Step, run)
 
 
-def upload_data(data: Data, tuning: Tuning) -> Data:
-    def contiguous(array: AnyArray) -> AnyArray:
-        array = to_device(array, tuning.block_cells)
-        return array if array.flags.c_contiguous else array.copy()
+class CudaBackend(LocalBackend):
+    name, on_host = "cuda", False
 
-    weights = None if data.weights is None else contiguous(data.weights)
-    return Data(to_device(data.X, tuning.block_cells), contiguous(data.targets), weights)
+    def __init__(
+        self,
+        data: Data,
+        settings: Settings,
+        plan: Plan,
+        criterion: Criterion | None = None,
+        bins: Bins | None = None,
+    ) -> None:
+        self.workspace, self._settings, self._tuning = Workspace(data.X, plan.limit), settings, plan.tuning
+        try:
+            self._upload(data, criterion, bins)
+        except BaseException:
+            self.close()
+            raise
 
+    @_on_device
+    def _upload(self, data: Data, criterion: Criterion | None, bins: Bins | None) -> None:
+        X, targets, weights = (
+            None if array is None else to_device(array, self._tuning.block_cells)
+            for array in vars(data).values()
+        )
+        data = Data(
+            X, cupy.ascontiguousarray(targets), None if weights is None else cupy.ascontiguousarray(weights)
+        )
+        settings, (order, total) = self._settings, list_rows(len(data.X), data.weights)
+        self.criterion = criterion or CRITERIA[settings.criterion].of(settings.n_classes, total)
+        self.bins = bins or choose_bins(sort_sample(X, order, sample_positions(len(order))), settings)
+        root = NodeRows(order, np.zeros(1, np.intp), np.array([len(order)]))
+        self._rows, self._cache = (
+            Rows(data, settings, self.criterion, self.bins, root),
+            DeviceCache(self, self._tuning),
+        )
 
-def free_bytes(X: AnyArray) -> int:
-    """On the device that would work on X."""
-    with Workspace(X).active():
-        return limits().free_bytes
+    @_on_device
+    def start(self, rows: Array, n_rows: Array) -> None:
+        self._rows.level = NodeRows(
+            to_device(rows, self._tuning.block_cells), np.cumsum(n_rows) - n_rows, n_rows
+        )
+        self._cache = DeviceCache(self, self._tuning)
 
+    def close(self) -> None:
+        """The arrays go before the pool that they came from."""
+        vars(self).pop("_rows", None)
+        vars(self).pop("_cache", None)
+        self.workspace.release()
 
-@contextmanager
-def open_backend(
-    data: Data, settings: Settings, tuning: Tuning, limit: int | None, roots: Roots | None
-) -> Iterator[tuple[Backend, int]]:
-    workspace = Workspace(data.X, limit)
-    try:
-        with workspace.active():
-            backend, n_rows = _start(data, settings, tuning, roots)
-            try:
-                yield backend, n_rows
-            finally:
-                # The caller may still hold the backend; its arrays must be free before the pool is emptied.
-                for part in backend:
-                    vars(part).clear()
-    finally:
-        workspace.release()
+    @_on_device
+    def find_splits(self, frontier: Frontier) -> Splits:
+        scorer, tuning = Scorer(self._rows, frontier), self._tuning
+        is_small = frontier.n_rows <= tuning.small_node_rows
+        for batch in self._cache.plan(frontier, np.flatnonzero(~is_small), tuning.histogram_bytes):
+            histogram = self._build(frontier, scorer.targets, batch.built, batch.searched)
+            self._cache.accumulate(self.criterion, histogram, batch)
+            scorer.scan_categories(histogram)
+            scorer.scan_edges(histogram)
+            refine(scorer, histogram, tuning)
+            del histogram  # before the next is made
+        self._search_small_nodes(scorer, np.flatnonzero(is_small))
+        return scorer.splits()
 
+    def _build(
+        self, frontier: Frontier, targets: Packed, nodes: Array, places: Array, shared: Array | None = None
+    ) -> Packed:
+        """For the features that each node drew, else for those that all share: by default, every one."""
+        features = shared if frontier.features is None else frontier.features[places]
+        thresholds = None if frontier.thresholds is None else frontier.thresholds[places]
+        return build_histogram(self._rows, targets, nodes, places, features, thresholds, self._tuning)
 
-def _start(data: Data, settings: Settings, tuning: Tuning, roots: Roots | None) -> tuple[Backend, int]:
-    data = upload_data(data, tuning)
-    order, whole = list_rows(data.X.shape[0], data.weights)
-    if roots is None:
-        bins = choose_bins(sorted_sample(data.X, order, sample_positions(len(order))), settings)
-        layout = Layout.of(settings, data.weights is not None, whole)
-        roots = Roots(Coding(layout, bins), np.array([len(order)]))
-    rows = CudaRows(data, settings, *roots.coding, Segments(order, roots.start, roots.n_rows))
-    return Backend(rows, CudaSearch(rows, settings, tuning)), len(order)
+    def _search_small_nodes(self, scorer: Scorer, places: Array) -> None:
+        """Values are sorted. Categories and random thresholds have few bins, so they still get histograms."""
+        frontier, categorical = scorer.frontier, self._settings.n_categories > 0
+        sorts = frontier.thresholds is None and not categorical.all()
+        bins = frontier.thresholds is not None or categorical.any()
+        n_tried = features_of(frontier, len(categorical)).shape[1]
+        node_bytes = n_tried * 2 * CANDIDATE.dtype.itemsize + bins * self._cache.node_bytes(frontier)
+        for part in (
+            places[part] for part in slices(len(places), self._tuning.histogram_bytes // node_bytes)
+        ):
+            if sorts:
+                drawn = frontier.features
+                sort_nodes(scorer, part, np.flatnonzero(~categorical)[None] if drawn is None else drawn[part])
+            if bins:
+                histogram = self._build(
+                    frontier, scorer.targets, frontier.nodes[part], part, np.flatnonzero(categorical)[None]
+                )
+                accumulate(self.criterion, histogram)
+                scorer.scan_categories(histogram)
+                if not sorts:
+                    scorer.scan_edges(histogram)
+                del histogram
+
+    @_on_device
+    def partition(self, nodes: Array, splits: Splits) -> Partition:
+        self._cache.next_level()
+        self._rows.level, result = partition(self._rows, nodes, splits)
+        return result
+
+    # The same kernels, with the histogram on the host between the steps
+
+    @_on_device
+    def histogram(self, frontier: Frontier) -> Histogram:
+        targets, places = self._rows.targets(frontier.scale), np.arange(len(frontier.nodes))
+        parts = slices(len(places), self._tuning.histogram_bytes // self._cache.node_bytes(frontier))
+        sums = [
+            self._build(frontier, targets, frontier.nodes[part], places[part])["sums"].get() for part in parts
+        ]
+        low, high = (keys.get() for keys in self._rows.codes.ranges)
+        pairs = pairs_of(
+            self.bins, (low, high), features_of(frontier, self._rows.n_features), frontier.thresholds
+        )
+        return pairs._replace(sums=np.concatenate(sums, axis=1))
+
+    @_on_device
+    def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
+        scorer, still_open = Scorer(self._rows, frontier, best), []
+        costs = np.diff(histogram.offsets) * (self.criterion.bin_bytes + 16)
+        for pairs in slices_by_cost(costs, self._tuning.histogram_bytes):
+            part = histogram.take(pairs)
+            on_device = upload_histogram(part)
+            accumulate(self.criterion, on_device)
+            scorer.scan_categories(on_device)
+            scorer.scan_edges(on_device)
+            still_open.append(
+                histogram.offsets[pairs.start]
+                + open_places(*scorer.find_open_bins(on_device, 0), part.offsets)
+            )
+            del on_device
+        return scorer.splits(), np.concatenate(still_open)
+
+    @_on_device
+    def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
+        finer = Histogram.of_open_bins(self.criterion, bins.node, bins.feature)
+        for part in slices(len(bins.node), self._tuning.histogram_bytes // finer_bytes(self.criterion)):
+            on_device, own = histogram_bins(self._rows, frontier, bins.take(part)), finer.take(part)
+            own.sums[:], own.low[:], own.high[:] = (on_device[name].get() for name in ("sums", "low", "high"))
+            del on_device
+        return finer
+
+    @property
+    def n_rows(self) -> Array:
+        return self._rows.level.n_rows
+
+    @_on_device
+    def rows_of(self, nodes: Array) -> tuple[Array, Array]:
+        order, start, n_rows = self._rows.level
+        on_host = order.get()
+        return np.concatenate([on_host[start[node] :][: n_rows[node]] for node in nodes]), n_rows[nodes]
+
+    @_on_device
+    def target_ranges(self) -> TargetRanges:
+        return summary.target_ranges(self._rows)
+
+    @_on_device
+    def node_sums(self, scale: Scale) -> Array:
+        return summary.node_sums(self._rows, scale)
+
+    @_on_device
+    def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
+        parts = slices(len(nodes), self._tuning.histogram_bytes // (24 * features.shape[1]))
+        found = [summary.feature_ranges(self._rows, nodes[part], features[part]) for part in parts]
+        return FeatureRanges._make(map(np.concatenate, zip(*found, strict=True)))
+
+    @classmethod
+    def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> AnyArray | None:
+        if isinstance(X, cupy.ndarray):
+            return predict.find_leaves(tree, X)
+        return predict.stream_leaves(tree, X, tuned(TUNING).block_cells, resources.memory_limit)
+
+    @classmethod
+    def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
+        """From estimates: where one is too low, the allocator refuses and batches shrink."""
+        sizes, limit = Sizes.of(data, settings), resources.memory_limit
+        # Padded codes, the order of rows twice, and the level's records.
+        work = (
+            -(-sizes.n_features // 16) * 16 + 8 + round(sizes.nodes_per_row * (200 + 16 * sizes.n_node_sums))
+        )
+        uploaded = sizes.target_bytes if isinstance(data.X, cupy.ndarray) else sizes.row_bytes
+        # The sample is gone before the codes are made.
+        sample = min(sizes.n_rows, SAMPLE_ROWS) * sizes.n_features * 8
+        costs = Costs(
+            resident=sizes.n_rows * uploaded + max(sizes.n_rows * work, sample),
+            standing=0,
+            streamed_row=sizes.row_bytes + work,
+            least_streamed=FEWEST_ROWS * (sizes.row_bytes + work),
+            least_scratch=(128 << 10) + (sizes.n_features + 8) * (4 * sizes.feature_bytes + 24 * MAX_BINS),
+        )
+        refuse_below(costs.least, limit, "this fit")
+        with Workspace(data.X).active():
+            free, shared_bytes = limits().free_bytes, limits().shared_bytes
+        scratch, resident_rows = costs.divide(max(min(free, limit or free), costs.least), sizes.n_rows)
+        tuning = tuned(TUNING).at_most(
+            resident_rows=resident_rows,
+            histogram_bytes=scratch // 5,
+            cache_bytes=scratch // 8,
+            refine_rows=scratch // 32,
+            small_node_rows=_MAX_SORTED,
+            small_bin_rows=_MAX_SORTED,
+            shared_bytes=shared_bytes,
+        )
+        return Plan(cls, tuning, resources.threads, limit)

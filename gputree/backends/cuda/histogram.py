@@ -1,95 +1,162 @@
-"""Launching the histogram kernels."""
+"""Histograms on the device: built from rows, derived by subtraction, or uploaded."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends.bins import N_CODES
 from gputree.backends.cuda.device import limits
-from gputree.backends.cuda.grid import divide_up, launch_warps
-from gputree.backends.cuda.launch import launch
-from gputree.backends.cuda.rows import CudaRows
-from gputree.backends.cuda.transfer import int32
-from gputree.backends.sums import Layout
+from gputree.backends.cuda.launch import Kernel, Packed, divide_up
+from gputree.backends.cuda.rows import Rows
+from gputree.backends.cuda.structs import BINNING, CACHE, HISTOGRAM, PAIRS
+from gputree.backends.cuda.transfer import int32, upload
+from gputree.backends.histogram import Histogram, pairs_of
+from gputree.backends.interface import Backend
+from gputree.backends.plan import Tuning
+from gputree.backends.search import Batch, Subtraction
+from gputree.criteria import Criterion
 
-# As in kernels/histogram.cu.
+_HISTOGRAM, _ACCUMULATE = Kernel("histogram.cu", "histogram"), Kernel("histogram.cu", "accumulate")
+# As in histogram.cu.
 _THREADS = 512
 _GROUP_SIZES = (32, 16, 8, 4, 2, 1)
+_SMALL_NODE_THREADS = 64
 _BLOCKS_PER_MULTIPROCESSOR = 8
 # A block clears and flushes all its bins, so it should have several rows for each.
 _MIN_TILE_ROWS = 2048
-NO_CACHE = {"parents": None, "kept": None, "parent_entry": None, "kept_entry": None}
 
 
-class Histograms(NamedTuple):
-    """The struct of kernels/histograms.cuh."""
+def build_histogram(
+    rows: Rows,
+    targets: Packed,
+    nodes: Array,
+    places: Array,
+    features: Array | None,
+    thresholds: Array | None,
+    tuning: Tuning,
+) -> Packed:
+    """Sums the rows of the level's ``nodes``.
 
-    sums: AnyArray
-    places: AnyArray
-    features: AnyArray
-    low: AnyArray | None
-    high: AnyArray | None
-    n_lines: int
-    lines_per_owner: int
-    n_listed: int
-
-
-def sum_dtype(layout: Layout) -> np.dtype:
-    return np.dtype(np.uint32 if layout.counting else np.uint64)
-
-
-def line_bytes(layout: Layout) -> int:
-    return layout.n_slots * N_CODES * sum_dtype(layout).itemsize
-
-
-def zeroed_lines(layout: Layout, n_lines: int) -> AnyArray:
-    return cupy.zeros((int(n_lines), layout.n_slots, N_CODES), sum_dtype(layout))
-
-
-def sum_rows(
-    rows: CudaRows, nodes: Array, statistics: dict[str, Any], sums: AnyArray, shared_bytes: int
-) -> None:
-    """Adds the rows of ``nodes`` to the first histograms of ``sums``, which are zero."""
-    each = line_bytes(rows.layout)
-    # With half of the shared memory a block, a second block can hide the first one's loads.
-    fitting = [size for size in _GROUP_SIZES if min(size, rows.n_features) * each <= shared_bytes // 2]
-    in_shared = each <= shared_bytes
-    group = fitting[0] if fitting else 1 if in_shared else _GROUP_SIZES[0]
-    n_groups = divide_up(rows.n_features, group)
+    ``places`` has the frontier's place of each, and of any further nodes, whose bins stay empty.
+    ``features`` has a row for each node or one for all; None is every feature.
+    """
+    criterion, n_rows = rows.criterion, rows.level.n_rows[nodes]
+    listed = np.arange(rows.n_features)[None] if features is None else features
+    pairs, per_node = pairs_of(rows.bins, rows.codes.ranges, listed, thresholds), listed.shape[1]
+    # Few rows would not repay shared memory.
+    is_small = n_rows.max() <= tuning.small_node_rows
+    widths = np.diff(pairs.offsets).reshape(listed.shape)
+    group_size, shared_bytes = _group(widths, criterion.bin_bytes, 0 if is_small else tuning.shared_bytes)
+    n_groups = divide_up(per_node, group_size)
     wanted_tiles = divide_up(limits().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, n_groups)
-    tile_rows = max(divide_up(int(rows.segments.n_rows[nodes].sum()), wanted_tiles), _MIN_TILE_ROWS)
-    tiles, arrays = rows.segments.tiles(nodes, tile_rows, nodes=int32(nodes))
-    launch(
-        "histogram",
+    tiles, arrays = rows.level.tiles(
+        nodes,
+        max(divide_up(int(n_rows.sum()), wanted_tiles), _MIN_TILE_ROWS),
+        **tables_of(pairs._replace(node=places)),
+        thresholds=thresholds,
+        edges=None if thresholds is None else pairs.high,
+    )
+    ranges = rows.codes.ranges if thresholds is None else (arrays["edges"],) * 2
+    n_bins = int(pairs.offsets[-1]) * len(places) // len(listed)
+    histogram = pack_histogram(arrays, per_node, zeroed_sums(criterion, n_bins), *ranges)
+    binning = BINNING(
+        codes=rows.codes.struct,
+        X=rows.X,
+        categorical=rows.categorical,
+        thresholds=arrays["thresholds"],
+        all_features=features is None,
+    )
+    _HISTOGRAM.launch(
         tiles["n_tiles"] * n_groups,
-        _THREADS,
-        shared_bytes=in_shared * min(group, rows.n_features) * each,
-        counting=rows.layout.counting,
+        _SMALL_NODE_THREADS if is_small else _THREADS,
+        criterion,
+        shared_bytes,
         tiles=tiles,
-        codes=rows.codes,
-        statistics=statistics,
-        group=group,
-        in_shared=in_shared,
-        sums=sums,
-        **arrays,
+        binning=binning,
+        targets=targets,
+        histogram=histogram,
+        group_size=group_size,
+        in_shared=shared_bytes > 0,
+    )
+    return histogram
+
+
+def _group(widths: Array, bin_bytes: int, shared_bytes: int) -> tuple[int, int]:
+    """The pairs that a block takes, and the shared memory for them; none if not even one pair fits."""
+    for size in _GROUP_SIZES:
+        needed = int(np.add.reduceat(widths, np.arange(0, widths.shape[1], size), axis=1).max()) * bin_bytes
+        # With half of the shared memory a block, a second block can hide the first one's loads.
+        if needed <= (shared_bytes if size == 1 else shared_bytes // 2):
+            return size, needed
+    return _GROUP_SIZES[0], 0
+
+
+def zeroed_sums(criterion: Criterion, n_bins: int) -> AnyArray:
+    return cupy.zeros((criterion.n_bin_sums, n_bins), criterion.sum_dtype)
+
+
+def tables_of(histogram: Histogram) -> dict[str, Array]:
+    """What `pack_histogram` needs uploaded."""
+    pairs = {"nodes": int32(histogram.node), "features": int32(histogram.feature)}
+    return pairs | {"offsets": histogram.offsets, "range_offsets": histogram.range_offsets}
+
+
+def pack_pairs(tables: dict[str, AnyArray], per_node: int) -> Packed:
+    nodes, features = tables["nodes"], tables["features"]
+    count, n_listed = (0, 0) if nodes is None else (len(nodes) * per_node, len(features))
+    return PAIRS(nodes=nodes, features=features, count=count, per_node=per_node, n_listed=n_listed)
+
+
+def pack_histogram(
+    tables: dict[str, AnyArray], per_node: int, sums: AnyArray, low: AnyArray, high: AnyArray
+) -> Packed:
+    offsets = {name: tables[name] for name in ("offsets", "range_offsets")}
+    return HISTOGRAM(
+        pairs=pack_pairs(tables, per_node), **offsets, sums=sums, n_bins=sums.shape[1], low=low, high=high
     )
 
 
-def accumulate(
-    layout: Layout, histograms: Histograms, n_derived: int = 0, cache: dict[str, Any] = NO_CACHE
-) -> None:
-    """Turns bins into running sums. The last ``n_derived`` owners are filled in by subtraction."""
-    runs = histograms.lines_per_owner * layout.n_slots
-    n_built = histograms.n_lines // histograms.lines_per_owner - n_derived
-    launch_warps(
-        "accumulate",
-        n_built * runs,
-        counting=layout.counting,
-        sums=histograms.sums,
-        runs_per_owner=runs,
-        n_built=n_built,
-        n_derived=n_derived,
-        cache=cache,
+def upload_histogram(histogram: Histogram) -> Packed:
+    arrays = upload(**tables_of(histogram), sums=histogram.sums, low=histogram.low, high=histogram.high)
+    return pack_histogram(
+        arrays, 1, arrays["sums"].reshape(histogram.sums.shape), arrays["low"], arrays["high"]
     )
+
+
+def accumulate(criterion: Criterion, histogram: Packed, **cache: Any) -> None:
+    """Turns bins into running sums, which is how the scans read them."""
+    packed = CACHE(**dict.fromkeys(CACHE.fields) | {"n_derived": 0} | cache)
+    n_built = histogram["pairs"]["count"] - packed["n_derived"] * histogram["pairs"]["per_node"]
+    n_sums = criterion.n_bin_sums
+    _ACCUMULATE.warps(n_built * n_sums, criterion, histogram=histogram, n_bin_sums=n_sums, cache=packed)
+
+
+class DeviceCache(Subtraction):
+    """Subtraction for histograms on the device."""
+
+    def __init__(self, backend: Backend, tuning: Tuning) -> None:
+        super().__init__(backend, tuning)
+        self._parent_sums = self._kept_sums = None
+
+    def next_level(self) -> None:
+        super().next_level()
+        self._parent_sums, self._kept_sums = self._kept_sums, None
+
+    def accumulate(self, criterion: Criterion, histogram: Packed, batch: Batch) -> None:
+        """Also fills in the batch's derived nodes, and keeps what the next level will need."""
+        if self._kept_sums is None and self.n_kept:
+            self._kept_sums = cupy.empty(
+                (self.n_kept, criterion.n_bin_sums, self._n_bins), criterion.sum_dtype
+            )
+        entries = upload(
+            parent_entry=int32(batch.parents), kept_entry=int32(batch.kept) if self.n_kept else None
+        )
+        accumulate(
+            criterion,
+            histogram,
+            parents=self._parent_sums,
+            kept=self._kept_sums,
+            **entries,
+            n_derived=len(batch.parents),
+        )

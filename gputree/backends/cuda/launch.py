@@ -1,4 +1,4 @@
-"""Launching a kernel by name, with its arguments named and typed as in its C++ signature."""
+"""Launching kernels, and the structs that they take. CuPy itself checks no argument."""
 
 import time
 from collections.abc import Iterator
@@ -6,16 +6,105 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
-from gputree.backends.cuda.arguments import converter
-from gputree.backends.cuda.device import limits
-from gputree.backends.cuda.sources import KERNEL_DIRECTORY, Source
+from gputree.arrays import AnyArray, Array
+from gputree.backends.cuda.device import is_on_current_device, limits
+from gputree.backends.cuda.sources import KERNEL_DIRECTORY, OPTIONS, cpp_type, source_text
+from gputree.criteria import Criterion
 
 _MAX_BLOCKS = 2**31 - 1
+# As in kernels/cuda/warp.cuh.
+_WARPS_PER_BLOCK = 4
+_ITEM_THREADS = 256
+
+
+class Pointer(NamedTuple):
+    element: str | None  # a NumPy type; None for void
+
+
+class Struct:
+    """The layout of the C++ struct of this name. A field is a NumPy type, a Pointer or another Struct."""
+
+    def __init__(self, name: str, /, **fields: "str | Pointer | Struct") -> None:
+        self.name, self.fields = name, fields
+        types = {
+            field: kind.dtype if isinstance(kind, Struct) else "u8" if isinstance(kind, Pointer) else kind
+            for field, kind in fields.items()
+        }
+        self.dtype: np.dtype = np.dtype(list(types.items()), align=True)
+
+    def __call__(self, **values: Any) -> "Packed":
+        """A value to pass to a kernel."""
+        if values.keys() != self.fields.keys():
+            raise TypeError(
+                f"{self.name} lacks, or has no field for, {sorted(values.keys() ^ self.fields.keys())}"
+            )
+        return Packed(
+            self, values, tuple(self._pack(name, kind, values[name]) for name, kind in self.fields.items())
+        )
+
+    def _pack(self, name: str, kind: "str | Pointer | Struct", value: Any) -> Any:
+        if isinstance(kind, Struct):
+            return value.item
+        if not isinstance(kind, Pointer):
+            # As a Python number, because NumPy wraps its own integers round where it refuses Python's.
+            return value.item() if isinstance(value, np.generic) else value
+        if value is None:
+            return 0
+        _check_device_array(f"{self.name}.{name}", value)
+        fits = value.dtype == kind.element or (value.dtype, kind.element) == (np.bool_, "u1")
+        if kind.element is not None and not (fits and value.flags.c_contiguous):
+            raise TypeError(f"{self.name}.{name} needs a C-contiguous array of {np.dtype(kind.element)}")
+        return value.data.ptr
+
+    # An array of structs is an array of bytes on the device.
+
+    def on_host(self, count: int, /, **fields: Any) -> Array:
+        """Fields that are not given are zero."""
+        structs = np.zeros(count, self.dtype)
+        for field, value in fields.items():
+            structs[field] = value
+        return structs
+
+    def empty(self, count: int) -> AnyArray:
+        return cupy.empty(int(count) * self.dtype.itemsize, np.uint8)
+
+    def download(self, structs: AnyArray, count: int | None = None) -> Array:
+        return (structs if count is None else structs[: count * self.dtype.itemsize]).get().view(self.dtype)
+
+
+class Packed:
+    """It keeps alive the arrays that it points to."""
+
+    def __init__(self, struct: Struct, values: dict[str, Any], item: tuple[Any, ...]) -> None:
+        self.struct, self._values, self.item = struct, values, item
+        # CuPy passes a NumPy array of one element by value, and is slow over a dtype with fields.
+        self.bytes = np.array([item], struct.dtype).view((np.void, struct.dtype.itemsize))
+
+    def __getitem__(self, field: str) -> Any:
+        return self._values[field]
+
+
+def _check_device_array(name: str, array: Any) -> None:
+    if not isinstance(array, cupy.ndarray):
+        raise TypeError(f"{name} needs a device array, not {type(array).__name__}")
+    if not is_on_current_device(array):
+        raise ValueError(f"{name} is on GPU {array.device.id}, which is not the current one")
+
+
+def _argument(name: str, value: Any) -> Any:
+    """CuPy passes Python's int as long long, so kernels take i64, double and bool."""
+    if isinstance(value, Packed):
+        return value.bytes
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is not None and not isinstance(value, int | float):
+        _check_device_array(name, value)
+    return value
 
 
 @dataclass
@@ -38,113 +127,74 @@ def profiled() -> Iterator[dict[str, KernelTime]]:
         _profile.reset(token)
 
 
-class _Kernel:
-    def __init__(self, source: Source, name: str) -> None:
-        self._name = name
-        self._converters = {p.name: converter(source, p) for p in source.parameters(name)}
-        self._raw = cupy.RawKernel(source.text, name, source.options)
-        self._shared_allowance: dict[int, int] = {}  # by device
+class Kernel:
+    """A kernel of kernels/cuda/, compiled when first launched, and again for each criterion that it is given.
 
-    def run(self, blocks: int, threads: int, shared_bytes: int, arguments: dict[str, Any]) -> None:
-        values = self._convert(arguments)
+    Arguments are keywords, with the names and in the order of its C++ parameters.
+    """
+
+    def __init__(self, file: str | Path, name: str) -> None:
+        self.path, self.name = KERNEL_DIRECTORY / "cuda" / file, name
+        self._compiled: dict[str | None, Any] = {}
+        self._shared_allowance: dict[tuple[Any, int], int] = {}  # by compiled kernel and device
+
+    def warps(self, n_tasks: int, criterion: Criterion | None = None, /, **arguments: Any) -> None:
+        """With a warp for each task."""
+        self.launch(divide_up(n_tasks, _WARPS_PER_BLOCK), 32 * _WARPS_PER_BLOCK, criterion, **arguments)
+
+    def threads(self, n_items: int, criterion: Criterion | None = None, /, **arguments: Any) -> None:
+        """With a thread for each item."""
+        self.launch(divide_up(n_items, _ITEM_THREADS), _ITEM_THREADS, criterion, **arguments)
+
+    def launch(
+        self,
+        blocks: int,
+        threads: int,
+        criterion: Criterion | None = None,
+        shared_bytes: int = 0,
+        /,
+        **arguments: Any,
+    ) -> None:
+        """Zero blocks launch nothing, where CuPy would run one."""
+        if not 0 <= blocks <= _MAX_BLOCKS:
+            raise ValueError(f"{self.name}: a grid has 0 to {_MAX_BLOCKS} blocks, not {blocks}")
+        if not blocks:
+            return
+        variant = None if criterion is None else cpp_type(criterion)
+        if variant not in self._compiled:
+            self._compiled[variant] = cupy.RawKernel(source_text(self.path, criterion), self.name, OPTIONS)
+        raw, values = self._compiled[variant], tuple(map(_argument, arguments, arguments.values()))
         if shared_bytes:
-            self._allow_shared(shared_bytes)
+            self._allow_shared(raw, shared_bytes)
         times = _profile.get()
         if times is not None:
-            self._raw.compile()
+            raw.compile()
             cupy.cuda.runtime.deviceSynchronize()
             start = time.perf_counter()
-        cupy.cuda.nvtx.RangePush(self._name)
+        cupy.cuda.nvtx.RangePush(self.name)
         try:
-            self._raw((blocks,), (threads,), values, shared_mem=shared_bytes)
+            raw((int(blocks),), (threads,), values, shared_mem=int(shared_bytes))
         finally:
             cupy.cuda.nvtx.RangePop()
         if times is not None:
             cupy.cuda.runtime.deviceSynchronize()
-            total = times.setdefault(self._name, KernelTime())
+            total = times.setdefault(self.name, KernelTime())
             total.launches += 1
             total.seconds += time.perf_counter() - start
 
-    def _convert(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
-        expected = self._converters.keys()
-        if arguments.keys() != expected:
-            missing, unknown = sorted(expected - arguments.keys()), sorted(arguments.keys() - expected)
-            raise TypeError(f"{self._name}: missing arguments {missing}, unknown arguments {unknown}")
-        values = []
-        for parameter, convert in self._converters.items():
-            try:
-                values.append(convert(arguments[parameter]))
-            except (TypeError, ValueError, OverflowError) as error:
-                raise type(error)(f"{self._name}, argument {parameter}: {error}") from None
-        return tuple(values)
-
-    def _allow_shared(self, shared_bytes: int) -> None:
+    def _allow_shared(self, raw: Any, shared_bytes: int) -> None:
         # Opting in is needed once static and dynamic memory together pass 48 KiB. Asking for the most
         # there is, once, means that no thread lowers the allowance under another's launch.
-        device = cupy.cuda.runtime.getDevice()
-        if device not in self._shared_allowance:
-            allowance = limits().shared_bytes - self._raw.shared_size_bytes
-            self._raw.max_dynamic_shared_size_bytes = allowance
-            self._shared_allowance[device] = allowance
-        if shared_bytes > self._shared_allowance[device]:
+        key = raw, cupy.cuda.runtime.getDevice()
+        if key not in self._shared_allowance:
+            allowance = raw.max_dynamic_shared_size_bytes = limits().shared_bytes - raw.shared_size_bytes
+            self._shared_allowance[key] = allowance
+        if shared_bytes > self._shared_allowance[key]:
             raise ValueError(
-                f"{self._name}: {shared_bytes} bytes of dynamic shared memory were asked for, "
-                f"and {self._shared_allowance[device]} are left beside its static shared memory"
+                f"{self.name}: {shared_bytes} bytes of dynamic shared memory were asked for, "
+                f"and {self._shared_allowance[key]} are left beside its static shared memory"
             )
 
 
-class Kernels:
-    """The kernels of one directory. Each is read, and then compiled, when first launched."""
-
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._sources: dict[bool, list[Source]] = {}
-        self._kernels: dict[tuple[str, bool], _Kernel] = {}
-        self._dtypes: dict[tuple[str, bool], np.dtype] = {}
-
-    def launch(
-        self,
-        name: str,
-        blocks: int,
-        threads: int,
-        *,
-        shared_bytes: int = 0,
-        counting: bool = False,
-        **arguments: Any,
-    ) -> None:
-        """Run a kernel on a one-dimensional grid. Zero blocks launch nothing, where CuPy would run one."""
-        if not 0 <= blocks <= _MAX_BLOCKS:
-            raise ValueError(f"{name}: a grid has 0 to {_MAX_BLOCKS} blocks, not {blocks}")
-        key = name, counting
-        if key not in self._kernels:
-            self._kernels[key] = _Kernel(self._source_of(name, counting), name)
-        if blocks:
-            self._kernels[key].run(int(blocks), int(threads), int(shared_bytes), arguments)
-
-    def struct_dtype(self, name: str, counting: bool = False) -> np.dtype:
-        """A struct's layout. An array of structs is a uint8 array on the device: `.get().view(dtype)`."""
-        key = name, counting
-        if key not in self._dtypes:
-            layouts = {source.dtype(name) for source in self._read(counting) if name in source.struct_names}
-            if len(layouts) != 1:
-                raise LookupError(f"{self._directory} has {len(layouts)} structs named {name}")
-            self._dtypes[key] = layouts.pop()
-        return self._dtypes[key]
-
-    def _source_of(self, name: str, counting: bool) -> Source:
-        sources = [source for source in self._read(counting) if name in source.kernel_names]
-        if len(sources) != 1:
-            raise LookupError(f"{self._directory} has {len(sources)} kernels named {name}")
-        return sources[0]
-
-    def _read(self, counting: bool) -> list[Source]:
-        if counting not in self._sources:
-            self._sources[counting] = [
-                Source(path, counting) for path in sorted(self._directory.glob("*.cu"))
-            ]
-        return self._sources[counting]
-
-
-_shipped = Kernels(KERNEL_DIRECTORY)
-launch = _shipped.launch
-struct_dtype = _shipped.struct_dtype
+def divide_up(amount: Any, size: int) -> Any:
+    return -(-amount // size)

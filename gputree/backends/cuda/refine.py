@@ -1,157 +1,156 @@
-"""Settles the open bins of some histograms: small ones are sorted, large ones histogrammed again."""
-
-from collections.abc import Iterator
-from typing import Any
+"""A large open bin gets a finer histogram. A small one is sorted, and so is a small node."""
 
 import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends.bins import N_CODES
-from gputree.backends.cuda.contest import SET_WORDS, Contest
-from gputree.backends.cuda.grid import launch_warps
-from gputree.backends.cuda.histogram import Histograms, accumulate, line_bytes, zeroed_lines
-from gputree.backends.cuda.launch import struct_dtype
-from gputree.backends.cuda.rows import CudaRows
-from gputree.backends.cuda.transfer import download_structs, empty_structs, host_structs
-from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
-from gputree.backends.sums import RELATIVE_MARGIN, Layout
-from gputree.backends.tuning import Tuning
+from gputree.backends.bins import MAX_BINS
+from gputree.backends.cuda.bin import empty_ranges
+from gputree.backends.cuda.histogram import accumulate, pack_histogram, pack_pairs, zeroed_sums
+from gputree.backends.cuda.launch import Kernel, Packed
+from gputree.backends.cuda.rows import Rows
+from gputree.backends.cuda.scan import Scorer
+from gputree.backends.cuda.structs import CANDIDATE, OPEN_BIN, PAIR_START, PASS
+from gputree.backends.cuda.transfer import int32
+from gputree.backends.histogram import OpenBins, pair_starts
+from gputree.backends.interface import Frontier
+from gputree.backends.plan import Tuning, slices_by_cost
+from gputree.backends.search import finer_bytes
+
+_LIST_OPEN_BINS, _COLLECT, _SORT_BINS, _SORT_NODES = (
+    Kernel("refine.cu", name) for name in ("list_open_bins", "collect", "sort_bins", "sort_nodes")
+)
+# An open bin's records count as the row numbers that would fill them.
+_RECORD_ROWS = (OPEN_BIN.dtype.itemsize + CANDIDATE.dtype.itemsize) // 4
 
 
-def scan_edges(contest: Contest, histograms: Histograms) -> None:
-    rows = contest.rows
-    contest.enter(
-        "scan_edges",
-        histograms.n_lines,
-        histograms=histograms,
-        layout=rows.layout_struct,
-        categorical=rows.categorical,
+def refine(scorer: Scorer, histogram: Packed, tuning: Tuning) -> None:
+    """Closes every bin of a scanned histogram. Each round narrows a bin at least 127 times, so ten end it."""
+    pairs, open_sets = scorer.find_open_bins(histogram, tuning.small_bin_rows)
+    costs = (pairs["small_rows"] + _RECORD_ROWS * pairs["n_open"]) / max(tuning.refine_rows, 1)
+    costs += pairs["n_large"] * (2.0 * finer_bytes(scorer.rows.criterion) / max(tuning.histogram_bytes, 1))
+    for batch in slices_by_cost(costs, 1):
+        finer = _open(scorer, histogram, pairs[batch], open_sets, tuning.small_bin_rows)
+        if finer["pairs"]["count"]:
+            accumulate(scorer.rows.criterion, finer)
+            scorer.scan_edges(finer)
+            refine(scorer, finer, tuning)
+
+
+def _open(
+    scorer: Scorer, histogram: Packed, pairs: Array, open_sets: AnyArray, small_bin_rows: int
+) -> Packed:
+    """Sorts these pairs' small open bins, and gives the finer histogram of their large ones."""
+    rows, counts = (
+        scorer.rows,
+        {"first_open": "n_open", "first_large": "n_large", "first_member": "small_rows"},
     )
-
-
-def refine(contest: Contest, histograms: Histograms, tuning: Tuning) -> None:
-    """``histograms`` have been scanned. Each round narrows a span at least 127 times, so ten end it."""
-    rounds = [_second_histograms(contest, histograms, tuning)]
-    while rounds:
-        second = next(rounds[-1], None)
-        if second is None:
-            rounds.pop()
-        else:
-            accumulate(contest.rows.layout, second)
-            scan_edges(contest, second)
-            rounds.append(_second_histograms(contest, second, tuning))
-
-
-def _second_histograms(contest: Contest, histograms: Histograms, tuning: Tuning) -> Iterator[Histograms]:
-    """Sorts the small open bins, batch by batch, and yields the large ones' histograms."""
-    open_sets = cupy.empty((histograms.n_lines, SET_WORDS), np.uint32)
-    listed, n_listed = empty_structs("OpenLine", histograms.n_lines), cupy.zeros(1, np.int32)
-    contest.launch(
-        "open_bins",
-        histograms.n_lines,
-        histograms=histograms,
-        statistics=contest.statistics,
-        best=contest.best,
-        margins=contest.margins,
-        kept_share=1.0 - RELATIVE_MARGIN,
-        sorted_rows=tuning.sorted_span_rows,
+    firsts = {first: np.cumsum(pairs[count]) - pairs[count] for first, count in counts.items()}
+    n_open, n_members = int(pairs["n_open"].sum()), int(pairs["small_rows"].sum())
+    passes, large = (
+        _passes(pairs["node"], pairs["feature"], firsts["first_open"], n_open),
+        pairs.repeat(pairs["n_large"]),
+    )
+    starts = PAIR_START.on_host(len(pairs), pair=pairs["pair"], **firsts)
+    tiles, arrays, finer = _prepare(
+        rows, scorer.frontier, passes, large["node"], large["feature"], starts=starts
+    )
+    open_bins, members = OPEN_BIN.empty(n_open), cupy.empty(n_members, np.int32)
+    _LIST_OPEN_BINS.warps(
+        len(pairs),
+        rows.criterion,
+        layout=rows.layout,
+        histogram=histogram,
         open_sets=open_sets,
-        open_lines=listed,
-        n_open_lines=n_listed,
+        starts=arrays["starts"],
+        n_starts=len(pairs),
+        small_bin_rows=small_bin_rows,
+        open_bins=open_bins,
+        finer=finer,
     )
-    n_open = int(n_listed.get()[0])
-    if not n_open:
-        return
-    lines = download_structs("OpenLine", listed, n_open)
-    # In this order the spans of one feature in one node are together and rising, in every round.
-    lines = lines.take(np.argsort(lines["line"]))
-    # A span's records count as the rows that would fill them.
-    span_rows = (struct_dtype("Span").itemsize + struct_dtype("Candidate").itemsize) // 4
-    large_bytes = line_bytes(contest.rows.layout) + 2 * N_CODES * 8
-    load = (lines["small_rows"] + span_rows * lines["n_spans"]) / max(tuning.refine_rows, 1)
-    load += lines["n_large"] * (2.0 * large_bytes / max(tuning.histogram_bytes, 1))
-    for batch in np.split(lines, np.flatnonzero(np.diff(np.cumsum(load) // 1)) + 1):
-        second = _settle(contest, histograms, batch, open_sets, tuning.sorted_span_rows)
-        if second.n_lines:
-            yield second
-
-
-def _settle(
-    contest: Contest, histograms: Histograms, lines: Array, open_sets: AnyArray, sorted_rows: int
-) -> Histograms:
-    rows = contest.rows
-    firsts = {"first_span": "n_spans", "first_large": "n_large", "first_member": "small_rows"}
-    starts = host_structs(
-        "LineStart",
-        len(lines),
-        line=lines["line"],
-        **{first: np.cumsum(lines[size]) - lines[size] for first, size in firsts.items()},
-    )
-    n_spans, n_large, n_members = (int(lines[size].sum()) for size in firsts.values())
-    routes = plan_routes(
-        contest.frontier.nodes[lines["place"]], lines["feature"], starts["first_span"], n_spans
-    )
-    tiles, arrays = rows.segments.tiles(routes["node"], routes=routes, starts=starts)
-    spans, second = empty_structs("Span", n_spans), empty_second_histograms(rows.layout, n_large)
-    launch_warps(
-        "list_spans",
-        len(lines),
-        counting=rows.layout.counting,
-        starts=arrays.pop("starts"),
-        n_starts=len(lines),
-        histograms=histograms,
-        layout=rows.layout_struct,
-        open_sets=open_sets,
-        sorted_rows=sorted_rows,
-        spans=spans,
-        second_sums=second.sums,
-        second_places=second.places,
-        second_features=second.features,
-    )
-    members = cupy.empty(n_members, np.int32)
-    lists = {"members": members, "n_members": cupy.zeros(n_spans, np.int32)}
-    collect(rows, tiles, second, spans=spans, statistics=contest.statistics, **arrays, **lists)
-    if n_members:
-        contest.enter(
-            "sort_spans",
-            n_spans,
-            spans=spans,
-            n_spans=n_spans,
-            members=members,
-            histograms=histograms,
-            X=rows.X,
-            statistics=contest.statistics,
-        )
-    return second
-
-
-def plan_routes(nodes: Array, features: Array, first_spans: Array, n_spans: int) -> Array:
-    """Joins neighbouring runs of spans of one node and feature, since a route reads all its node's rows."""
-    first = np.flatnonzero(np.append(True, (np.diff(nodes) != 0) | (np.diff(features) != 0)))
-    return host_structs(
-        "Route",
-        len(first),
-        node=nodes[first],
-        feature=features[first],
-        first_span=first_spans[first],
-        n_spans=np.diff(first_spans[first], append=n_spans),
-    )
-
-
-def empty_second_histograms(layout: Layout, n_spans: int) -> Histograms:
-    low, high = (cupy.full((n_spans, N_CODES), empty, np.int64) for empty in (EMPTY_LOW, EMPTY_HIGH))
-    places, features = cupy.empty(n_spans, np.int32), cupy.empty(n_spans, np.int32)
-    return Histograms(zeroed_lines(layout, n_spans), places, features, low, high, n_spans, 1, n_spans)
-
-
-def collect(rows: CudaRows, tiles: dict[str, Any], second: Histograms, **arguments: Any) -> None:
-    launch_warps(
-        "collect",
+    _COLLECT.warps(
         tiles["n_tiles"],
-        counting=rows.layout.counting,
+        rows.criterion,
         tiles=tiles,
         X=rows.X,
-        second=second,
-        **arguments,
+        targets=scorer.targets,
+        passes=arrays["passes"],
+        open_bins=open_bins,
+        finer=finer,
+        n_members=cupy.zeros(n_open, np.int32),
+        members=members,
+    )
+    if n_members:
+        scorer.propose(
+            _SORT_BINS,
+            n_open,
+            histogram=histogram,
+            X=rows.X,
+            open_bins=open_bins,
+            n_open=n_open,
+            members=members,
+        )
+    return finer
+
+
+def histogram_bins(rows: Rows, frontier: Frontier, bins: OpenBins) -> Packed:
+    """The finer histogram of open bins that the host has listed."""
+    numbers = np.arange(len(bins.node))
+    open_bins = OPEN_BIN.on_host(len(numbers), low=bins.low, high=bins.high, large=numbers, shift=bins.shift)
+    passes = _passes(bins.node, bins.feature, numbers, len(numbers))
+    tiles, arrays, finer = _prepare(rows, frontier, passes, bins.node, bins.feature, open_bins=open_bins)
+    _COLLECT.warps(
+        tiles["n_tiles"],
+        rows.criterion,
+        tiles=tiles,
+        X=rows.X,
+        targets=rows.targets(frontier.scale),
+        passes=arrays["passes"],
+        open_bins=arrays["open_bins"],
+        finer=finer,
+        n_members=None,
+        members=None,
+    )
+    return finer
+
+
+def _passes(node: Array, feature: Array, first_open: Array, n_open: int) -> Array:
+    """Joins neighbours of one node and feature, since a pass reads all its node's rows."""
+    first = pair_starts(node, feature)
+    counts = np.diff(first_open[first], append=n_open)
+    return PASS.on_host(
+        len(first), node=node[first], feature=feature[first], first_open=first_open[first], n_open=counts
+    )
+
+
+def _prepare(
+    rows: Rows, frontier: Frontier, passes: Array, node: Array, feature: Array, **companions: Array
+) -> tuple[Packed, dict[str, AnyArray], Packed]:
+    """In one transfer: the passes' tiles, their companions, and an empty finer histogram of these pairs."""
+    offsets = MAX_BINS * np.arange(len(node) + 1)
+    tables = {"nodes": int32(node), "features": int32(feature), "offsets": offsets}
+    tiles, arrays = rows.level.tiles(frontier.nodes[passes["node"]], passes=passes, **tables, **companions)
+    n_bins, arrays["range_offsets"] = int(offsets[-1]), arrays["offsets"]
+    return (
+        tiles,
+        arrays,
+        pack_histogram(arrays, 1, zeroed_sums(rows.criterion, n_bins), *empty_ranges(n_bins)),
+    )
+
+
+def sort_nodes(scorer: Scorer, places: Array, features: Array) -> None:
+    """``features`` has a row for each place, or one for all. Categorical ones are skipped."""
+    rows = scorer.rows
+    tiles, arrays = rows.level.tiles(
+        scorer.frontier.nodes[places], nodes=int32(places), features=int32(features)
+    )
+    pairs, by_edge = pack_pairs(arrays, features.shape[1]), rows.settings.splitter != "best"
+    scorer.propose(
+        _SORT_NODES,
+        pairs["count"],
+        tiles=tiles,
+        pairs=pairs,
+        X=rows.X,
+        codes=rows.codes.struct,
+        by_edge=by_edge,
     )

@@ -1,18 +1,13 @@
-"""Moving arrays to and from the device, in the forms that the kernels take."""
-
-from typing import Any
+"""Moving arrays to and from the device."""
 
 import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends import to_host
-from gputree.backends.cuda.arguments import Constant
 from gputree.backends.cuda.device import is_on_current_device
-from gputree.backends.cuda.launch import struct_dtype
+from gputree.backends.plan import slices
 
-# In the order of Matrix::key in kernels/keys.cuh.
-TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
+_STRIDED_CHUNK_BYTES = 1 << 20
 _ALIGNMENT = 16
 # Up to this size an array goes through CuPy's pinned buffers, which it keeps until the copy is over.
 _STAGED_BYTES = 4 << 20
@@ -28,7 +23,7 @@ def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
         if is_on_current_device(array):
             return array
         # Through the host, which waits for the other device's work and needs no peer access.
-        array = to_host(array)
+        array = download(array)
     if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
         return to_device(array.T, chunk_cells).T
     if array.nbytes <= _STAGED_BYTES:
@@ -43,9 +38,15 @@ def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
     return copy
 
 
-def matrix(X: AnyArray) -> dict[str, Any]:
-    dtype = np.dtype(np.uint8) if X.dtype == np.bool_ else X.dtype
-    return Constant(data=X, row_stride=X.strides[0], column_stride=X.strides[1], type=TYPES.index(dtype))
+def download(array: AnyArray) -> Array:
+    """Takes next to no device memory, since rows often leave the device because it is full."""
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return array.get(order="A")
+    # CuPy makes a strided array contiguous on the device first.
+    host = np.empty(array.shape, array.dtype)
+    for rows in slices(len(host), _STRIDED_CHUNK_BYTES // host[:1].nbytes):
+        host[rows] = array[rows].get()
+    return host
 
 
 def upload(**arrays: Array | None) -> dict[str, AnyArray]:
@@ -64,23 +65,6 @@ def upload(**arrays: Array | None) -> dict[str, AnyArray]:
         for name, (array, place) in places.items():
             uploaded[name] = buffer[place] if array.dtype.names else buffer[place].view(array.dtype)
     return uploaded
-
-
-def empty_structs(name: str, count: int) -> AnyArray:
-    return cupy.empty(int(count) * struct_dtype(name).itemsize, np.uint8)
-
-
-def download_structs(name: str, structs: AnyArray, count: int | None = None) -> Array:
-    dtype = struct_dtype(name)
-    return (structs if count is None else structs[: count * dtype.itemsize]).get().view(dtype)
-
-
-def host_structs(name: str, count: int, **fields: Any) -> Array:
-    """Fields that are not given are zero."""
-    structs = np.zeros(count, struct_dtype(name))
-    for field, value in fields.items():
-        structs[field] = value
-    return structs
 
 
 def int32(array: Array) -> Array:

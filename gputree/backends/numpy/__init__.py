@@ -1,1 +1,1 @@
-"""The NumPy backend: one step a file, vectorised over the frontier."""
+"""The plain twin of the kernels: the same steps under the same names, and the same bits."""

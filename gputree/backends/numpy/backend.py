@@ -1,125 +1,254 @@
-"""The NumPy backend for rows in one place: histograms for what is large, sorting for what is small."""
+"""The NumPy backend: histograms for what is large, sorting for what is small."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 
-from gputree.arrays import Array
-from gputree.backends.bins import N_CODES, choose_bins, sample_positions
-from gputree.backends.coding import Coding, Roots, are_whole, whole_total
-from gputree.backends.interface import Backend
-from gputree.backends.numpy.bin import Panel, sorted_sample
-from gputree.backends.numpy.contest import Contest
-from gputree.backends.numpy.edges import OpenBins
-from gputree.backends.numpy.matrix import Matrix
-from gputree.backends.numpy.refine import pad_rows, plan_batches, sort_bins, sort_nodes
-from gputree.backends.numpy.rows import NumpyRows
-from gputree.backends.numpy.search import HistogramSearch, spans_of
-from gputree.backends.numpy.segments import Segments
-from gputree.backends.numpy.workers import Workers, start_workers
-from gputree.backends.sums import Layout
-from gputree.backends.tuning import Tuning, stretches
-from gputree.problem import Data, Settings
+from gputree.arrays import AnyArray, Array
+from gputree.backends.bins import MAX_BINS, Bins, choose_bins, sample_positions, sort_sample
+from gputree.backends.histogram import Histogram, OpenBins
+from gputree.backends.interface import FeatureRanges, Frontier, LocalBackend, Partition, Splits
+from gputree.backends.keys import keys_of
+from gputree.backends.numpy import histogram as sums
+from gputree.backends.numpy.bin import Codes, encode
+from gputree.backends.numpy.categories import scan_categories
+from gputree.backends.numpy.partition import NodeRows, partition
+from gputree.backends.numpy.refine import collect, histogram_members, sort_members
+from gputree.backends.numpy.scan import FilledBins, Scorer, scan_edges
+from gputree.backends.placement import data_on_host, to_host
+from gputree.backends.plan import (
+    FEWEST_BLOCK_CELLS,
+    FEWEST_REFINED_ROWS,
+    FEWEST_ROWS,
+    Costs,
+    Plan,
+    Sizes,
+    Tuning,
+    in_threads,
+    refuse_below,
+    slices,
+    slices_by_cost,
+    tuned,
+)
+from gputree.backends.search import Batch, HostCache, features_of, finer_histograms, search
+from gputree.criteria import CRITERIA
+from gputree.criteria.criterion import Criterion, Scale, TargetRanges, whole_total
+from gputree.model.tree import Tree
+from gputree.problem import Data, Resources, Settings
 
 TUNING = Tuning(
     histogram_bytes=16 << 20,
     cache_bytes=32 << 20,
-    refine_rows=1 << 20,
-    small_node_rows=384,
-    sorted_span_rows=1024,
-    block_cells=1 << 18,
+    refine_rows=1 << 16,
+    small_node_rows=64,
+    small_bin_rows=1 << 13,
+    block_cells=1 << 16,
 )
+# Peaks, from tracemalloc: for a cell of a block, a sum of an open bin's row, and a row on its way to a leaf.
+_BLOCK_CELL_BYTES = 160
+_REFINED_SUM_BYTES = 64
+_WALKED_ROW_BYTES = 128
+_WALKED_ROWS = 1 << 15
 
 
-def list_rows(data: Data) -> Array:
-    """The rows of positive weight."""
-    if data.weights is None:
-        return np.arange(len(data.X), dtype=np.int32)
-    return np.flatnonzero(data.weights).astype(np.int32)
+class NumpyBackend(LocalBackend):
+    name, on_host = "numpy", True
 
+    def __init__(
+        self,
+        data: Data,
+        settings: Settings,
+        plan: Plan,
+        criterion: Criterion | None = None,
+        bins: Bins | None = None,
+    ) -> None:
+        X, targets, weights = vars(data_on_host(data)).values()
+        # `take` would copy a strided array whole at every call.
+        self._data = Data(
+            X, np.ascontiguousarray(targets), None if weights is None else np.ascontiguousarray(weights)
+        )
+        self._settings, self._tuning, self._threads = settings, plan.tuning, plan.threads
+        self._categorical, self._block_rows = settings.n_categories > 0, plan.tuning.block_cells // 4
+        rows = (
+            np.arange(len(X), dtype=np.int32) if weights is None else np.flatnonzero(weights).astype(np.int32)
+        )
+        self.criterion = criterion or CRITERIA[settings.criterion].of(
+            settings.n_classes, None if weights is None else whole_total(weights)
+        )
+        self.bins = bins or choose_bins(sort_sample(X, rows[sample_positions(len(rows))]), settings)
+        self.start(rows, np.array([len(rows)]))
 
-def choose_coding(data: Data, order: Array, settings: Settings, tuning: Tuning) -> Coding:
-    weights, sampled = data.weights, order[sample_positions(len(order))]
-    layout = Layout.of(settings, weights is not None, weights is None or are_whole(whole_total(weights)))
-    groups = stretches(settings.n_features, 2 * tuning.block_cells // len(sampled))
-    sample = (keys for group in groups for keys in sorted_sample(Matrix(data.X[:, group]), sampled))
-    return Coding(layout, choose_bins(sample, settings))
+    def start(self, rows: Array, n_rows: Array) -> None:
+        self._level = NodeRows(rows, np.cumsum(n_rows) - n_rows, n_rows)
+        self._cache = HostCache(self, self._tuning)
 
+    def close(self) -> None:
+        vars(self).clear()
 
-@contextmanager
-def open_backend(
-    data: Data, settings: Settings, tuning: Tuning, threads: int, roots: Roots | None
-) -> Iterator[tuple[Backend, int]]:
-    order = list_rows(data)
-    n_rows = len(order)
-    roots = roots or Roots(choose_coding(data, order, settings, tuning), np.array([n_rows]))
-    with start_workers(threads) as workers:
-        segments = Segments(order, roots.start, roots.n_rows)
-        rows = NumpyRows(data, settings, *roots.coding, segments, workers, tuning)
-        del order, segments  # the first partition frees them
-        yield Backend(rows, NumpySearch(rows, settings, workers, tuning)), n_rows
+    @cached_property
+    def _codes(self) -> Codes:
+        codes = encode(
+            self._data.X,
+            self.bins,
+            self._tuning.block_cells,
+            self._threads,
+        )
+        # Only the exact splitter looks inside a bin.
+        return codes if self._settings.splitter == "best" else codes._replace(ranges=(self.bins.edges,) * 2)
 
+    def find_splits(self, frontier: Frontier) -> Splits:
+        n_features, n_sums, tuning = self._codes.codes.shape[1], self.criterion.n_bin_sums, self._tuning
+        is_small = (frontier.n_rows <= tuning.small_node_rows) & (frontier.thresholds is None)
+        small, large = np.flatnonzero(is_small), np.flatnonzero(~is_small)
+        # Batches fit the processor's cache, and give every thread one.
+        share = -(-len(large) // self._threads) * self._cache.node_bytes(frontier)
+        batches = self._cache.plan(
+            frontier, large, min(tuning.histogram_bytes, 8 * tuning.block_cells, share)
+        )
+        cells = frontier.n_rows[small] * features_of(frontier, n_features).shape[1] * n_sums
+        batches_to_sort = [small[part] for part in slices_by_cost(cells, tuning.block_cells)]
+        best = Splits.none(len(frontier.nodes), self._settings)
 
-class NumpySearch(HistogramSearch):
-    def __init__(self, rows: NumpyRows, settings: Settings, workers: Workers, tuning: Tuning) -> None:
-        super().__init__(rows, settings, workers, tuning)
-        self._rows = rows
-        # With one or two features most bins stay open, so sorting pays up to far larger nodes.
-        small = tuning.small_node_rows
-        n_numeric = max(1, int(np.count_nonzero(settings.n_categories == 0)))
-        larger = min(small * small // n_numeric**3, tuning.block_cells // 4 // n_numeric)
-        self._small_rows = max(small, larger) if settings.splitter == "best" else small
-
-    def _sorted_rows(self, panel: Panel) -> int:
-        # Sorting costs by the row, and a histogram by the bin.
-        return 0 if panel.categorical else self._small_rows * panel.width // N_CODES
-
-    def _sort_small_nodes(self, contest: Contest) -> None:
-        n_rows = contest.frontier.n_rows
-        panels = self._rows.panels
-        limits = [self._sorted_rows(panel) for panel in panels]
-        # (places, features, the panel whose codes are sorted)
-        groups: list[tuple[Array, Array, int | None]] = []
-        if self._settings.splitter == "best":
-            for low, high in pairwise(sorted({0, *limits})):
-                features = [
-                    panel.features for panel, limit in zip(panels, limits, strict=True) if limit >= high
-                ]
-                places = np.flatnonzero((low < n_rows) & (n_rows <= high))
-                groups.append((places, np.sort(np.concatenate(features)), None))
-        else:
-            groups = [
-                (np.flatnonzero(n_rows <= limit), panels[i].features, i) for i, limit in enumerate(limits)
-            ]
-        max_cells = self._tuning.block_cells // 4
-        tasks = [
-            (places[batch], features, number)
-            for places, features, number in groups
-            if len(places)
-            for batch in plan_batches(n_rows[places], contest.n_present[places], len(features), max_cells)
-        ]
-        self._workers.map(lambda task: sort_nodes(contest, self._rows, *task), tasks)
-
-    def _settle_small(self, contest: Contest, bins: OpenBins) -> OpenBins:
-        is_small = bins.n_rows <= self._tuning.sorted_span_rows
-        small = bins.take(is_small)
-        filled = np.cumsum(small.n_rows) // max(1, self._tuning.refine_rows)
-        if len(filled):
-            for part in np.split(np.arange(len(filled)), np.flatnonzero(np.diff(filled)) + 1):
-                self._sort_bins(contest, small.take(part))
-        return bins.take(~is_small)
-
-    def _sort_bins(self, contest: Contest, bins: OpenBins) -> None:
-        members = self._rows.collect(spans_of(contest, bins))
-        start = np.cumsum(bins.n_rows) - bins.n_rows
-
-        def sort(batch: Array) -> None:
-            sort_bins(
-                contest, self._rows, bins.take(batch), pad_rows(members, start[batch], bins.n_rows[batch])
+        def search_batch(batch: Batch | Array) -> None:
+            if isinstance(batch, Batch):
+                places, histogram = self._cache.histogram(self, frontier, batch)
+            else:
+                places, histogram = batch, self._sort_nodes(frontier.take(batch))
+            best.put(
+                places,
+                search(self, frontier.take(places), histogram, best.take(places), self._finer_histograms),
             )
 
-        self._workers.map(
-            sort, plan_batches(bins.n_rows, contest.n_present[bins.place], 1, self._tuning.block_cells // 4)
+        in_threads(search_batch, [*batches, *batches_to_sort], self._threads)
+        return best
+
+    def histogram(self, frontier: Frontier) -> Histogram:
+        (codes, ranges), features = self._codes, features_of(frontier, len(self._categorical))
+        empty = Histogram.of_nodes(self.criterion, self.bins, ranges, features, frontier.thresholds)
+        blocks = self._level.blocks(frontier.nodes, self._tuning.block_cells // max(features.shape[1], 4))
+        return sums.fill_histogram(
+            empty, self._data, codes, self._categorical, self.criterion, frontier, blocks
         )
+
+    def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
+        scorer, bounded = Scorer(self.criterion, self._settings, frontier, best), []
+        with np.errstate(all="ignore"):  # sides of no weight divide by zero, and are masked afterwards
+            for pairs in slices_by_cost(
+                np.diff(histogram.offsets) * len(histogram.sums), self._tuning.block_cells
+            ):
+                part = histogram.take(pairs)
+                bins = FilledBins.of(self.criterion, part)
+                if self._categorical[part.feature].any():
+                    by_set = self._categorical.take(bins.feature)
+                    scan_categories(scorer, bins.take(np.flatnonzero(by_set)), self._tuning.block_cells)
+                    bins = bins.take(np.flatnonzero(~by_set))
+                if len(bins.place):
+                    place, node, bound = scan_edges(scorer, part, bins)
+                    bounded.append((place + histogram.offsets[pairs.start], node, bound))
+        needed = scorer.needed(scorer.best.score)
+        still_open = [place[bound >= needed[node]] for place, node, bound in bounded]
+        return scorer.best, np.unique(np.concatenate([np.empty(0, np.intp), *still_open]))
+
+    def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
+        members = collect(self._data.X, self._level, frontier, bins, self._block_rows)
+        return histogram_members(self._data, self.criterion, frontier, bins, members)
+
+    def _finer_histograms(self, frontier: Frontier, bins: OpenBins) -> Iterator[Histogram]:
+        is_small = bins.n_rows <= min(self._tuning.small_bin_rows, self._tuning.refine_rows)
+        yield from finer_histograms(self, self._tuning.histogram_bytes, frontier, bins.take(~is_small))
+        small = bins.take(is_small)
+        for part in slices_by_cost(
+            small.n_rows + 2, 2 * self._tuning.refine_rows / self.criterion.n_bin_sums
+        ):
+            bins = small.take(part)
+            found = collect(self._data.X, self._level, frontier, bins, self._block_rows)
+            pair, rows, keys = map(np.concatenate, zip(*found, strict=True))
+            yield sort_members(
+                self._data, self.criterion, frontier, bins.node, bins.feature, (pair, rows, keys)
+            ).surround(bins)
+
+    def _sort_nodes(self, frontier: Frontier) -> Histogram:
+        ((node, rows),) = self._level.blocks(frontier.nodes, int(frontier.n_rows.sum()))
+        features = features_of(frontier, len(self._categorical))
+        cells, n_tried = (rows[:, None], features[node]), features.shape[1]
+        if self._settings.splitter == "best":
+            keys = keys_of(self._data.X[cells])
+        else:
+            keys = self.bins.edges[self.bins.offsets[cells[1]] + self._codes.codes[cells]]
+        members = (node[:, None] * n_tried + np.arange(n_tried)).ravel(), rows.repeat(n_tried), keys.ravel()
+        node_of_pair = np.arange(len(features)).repeat(n_tried)
+        return sort_members(self._data, self.criterion, frontier, node_of_pair, features.ravel(), members)
+
+    def partition(self, nodes: Array, splits: Splits) -> Partition:
+        self._cache.next_level()
+        self._level, result = partition(
+            self._data.X, self._level, nodes, splits, self._categorical, self._block_rows
+        )
+        return result
+
+    @property
+    def n_rows(self) -> Array:
+        return self._level.n_rows
+
+    def rows_of(self, nodes: Array) -> tuple[Array, Array]:
+        order, start, n_rows = self._level
+        return np.concatenate([order[start[node] :][: n_rows[node]] for node in nodes]), n_rows[nodes]
+
+    def target_ranges(self) -> TargetRanges:
+        return sums.target_ranges(self._data, self.criterion, len(self.n_rows), self._all_blocks())
+
+    def node_sums(self, scale: Scale) -> Array:
+        return sums.node_sums(self._data, self.criterion, scale, self._all_blocks())
+
+    def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
+        blocks = self._level.blocks(nodes, self._tuning.block_cells // features.shape[1])
+        return sums.feature_ranges(self._data.X, features, blocks)
+
+    def _all_blocks(self) -> sums.Blocks:
+        return self._level.blocks(np.arange(len(self.n_rows)), self._block_rows // self.criterion.n_outputs)
+
+    @classmethod
+    def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> Array:
+        X, leaves, step = to_host(X), np.empty(X.shape[0], np.int64), _WALKED_ROWS
+        if resources.memory_limit is not None:
+            step = min(step, resources.memory_limit // (resources.threads * _WALKED_ROW_BYTES))
+
+        def walk(rows: slice) -> None:
+            for part in slices(rows.stop - rows.start, step):
+                leaves[rows][part] = tree.apply(X[rows][part])
+
+        in_threads(walk, slices(len(X), _WALKED_ROWS), resources.threads)
+        return leaves
+
+    @classmethod
+    def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
+        """X is not counted. Targets and weights are, because the estimator may have had to convert them."""
+        tuning, limit = tuned(TUNING), resources.memory_limit
+        if limit is None:
+            return Plan(cls, tuning, resources.threads)
+        sizes = Sizes.of(data, settings)
+        # Codes, the level's records, and the order of rows, which is there three times during a partition.
+        work = sizes.n_features + round(sizes.nodes_per_row * (500 + 64 * sizes.n_node_sums)) + 12
+        streamed_row = sizes.row_bytes + work
+        costs = Costs(
+            resident=sizes.n_rows * (sizes.target_bytes + work),
+            standing=sizes.n_rows * (sizes.target_bytes + 8),
+            streamed_row=streamed_row,
+            least_streamed=max(FEWEST_ROWS * streamed_row, sizes.n_rows * 8),
+            least_scratch=(2 << 20)
+            + 64 * sizes.feature_bytes
+            + sizes.n_features * (8 * sizes.feature_bytes + 128 * MAX_BINS),
+        )
+        refuse_below(costs.least, limit, "this fit")
+        scratch, resident_rows = costs.divide(limit, sizes.n_rows)
+        threads = max(1, min(resources.threads, scratch // max(2 * costs.least_scratch, 16 << 20)))
+        spare = (scratch - threads * costs.least_scratch) // threads
+        tuning = tuning.at_most(
+            resident_rows=resident_rows,
+            block_cells=FEWEST_BLOCK_CELLS + spare // (2 * _BLOCK_CELL_BYTES),
+            histogram_bytes=(1 << 17) + spare // 32,
+            cache_bytes=spare // 16,
+            refine_rows=FEWEST_REFINED_ROWS + spare // (16 * _REFINED_SUM_BYTES),
+        )
+        return Plan(cls, tuning, threads)

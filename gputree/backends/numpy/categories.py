@@ -1,99 +1,70 @@
-"""Searches sets of categories, as kernels/categories.cu does. A *group* is a category, or missing."""
+"""Searches sets of categories. Missing values count as one more category, the last."""
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.bins import MISSING_CODE, N_CODES
-from gputree.backends.interface import MAX_ENUMERATED_GROUPS
-from gputree.backends.numpy.bin import Panel
-from gputree.backends.numpy.contest import Contest
-from gputree.backends.numpy.criteria import Sums, rough_score
-from gputree.backends.numpy.edges import accumulate, read_bins
-from gputree.backends.tuning import stretches
+from gputree.backends.bins import MAX_BINS
+from gputree.backends.interface import MAX_ENUMERATED_CATEGORIES, Splits
+from gputree.backends.keys import MISSING_KEY, values_of
+from gputree.backends.numpy.scan import FilledBins, Scorer
+from gputree.backends.plan import slices
 
 
-def scan_categories(
-    contest: Contest, places: Array, panel: Panel, histogram: Array, entries: Array, max_cells: int
+def scan_categories(scorer: Scorer, bins: FilledBins, block_cells: int) -> None:
+    first = bins.pair_starts()
+    sizes = np.diff(first, append=len(bins.pair))
+    for size in range(2, MAX_ENUMERATED_CATEGORIES + 1):
+        alike = first[sizes == size]
+        for part in slices(len(alike), block_cells // len(bins.sums) >> size):
+            _try_subsets(scorer, bins, alike[part], size)
+    if (many := sizes > MAX_ENUMERATED_CATEGORIES).any():
+        _try_orders(scorer, bins.take(np.flatnonzero(many.repeat(sizes))), sizes[many])
+
+
+def _try_subsets(scorer: Scorer, bins: FilledBins, first: Array, size: int) -> None:
+    """Every way to part the categories, with the last one on the right."""
+    subsets = np.arange(1, 2 ** (size - 1))
+    members = subsets[:, None] >> np.arange(size) & 1
+    sums = bins.sums[:, first[:, None] + np.arange(size)] @ members.T
+    left = scorer.criterion.unpack(sums.reshape(len(sums), -1).astype(np.float64))
+    first = first.repeat(len(subsets))
+    close, score = scorer.contenders(bins.node[first], bins.feature[first], left, True)
+    chosen = close % len(subsets)
+    places = first[close, None] + np.arange(size)
+    _keep_best(scorer, bins, places, members[chosen] == 1, left.n_rows[close], score, subsets[chosen])
+
+
+def _try_orders(scorer: Scorer, bins: FilledBins, sizes: Array) -> None:
+    """Every prefix of the categories in rising order of one target's mean, for each target in turn."""
+    own, first = scorer.criterion.unpack(bins.sums), bins.pair_starts().repeat(sizes)
+    last = first + sizes.repeat(sizes) - 1
+    for target, sums in enumerate(own.targets):
+        if not (present := scorer.frontier.target_sums[bins.node, target] > 0).any():
+            continue
+        ordered = bins.take(np.lexsort((sums / own.weight, bins.pair)))
+        left = scorer.criterion.unpack(ordered.running_sums())
+        close, score = scorer.contenders(bins.node, bins.feature, left, present)
+        places = np.minimum(first[close, None] + np.arange(sizes.max()), last[close, None])
+        rank = target * MAX_BINS + close - first[close]
+        _keep_best(scorer, ordered, places, places <= close[:, None], left.n_rows[close], score, rank)
+
+
+def _keep_best(
+    scorer: Scorer,
+    bins: FilledBins,
+    places: Array,
+    goes_left: Array,
+    n_left: Array,
+    score: Array,
+    rank: Array,
 ) -> None:
-    slots, total = contest.present(places)
-    bins, _ = read_bins(contest.layout, histogram, entries, slots)
-    filled = (bins.n_rows > 0).reshape(-1, panel.width)
-    n_groups = np.count_nonzero(filled, axis=1)
-    cells, first = np.flatnonzero(filled), np.cumsum(n_groups) - n_groups
-    bins = Sums(bins.masses.reshape(len(slots), -1), bins.weight.ravel(), bins.n_rows.ravel())
-    # Lines of like size go together, padded with empty groups.
-    few = n_groups <= MAX_ENUMERATED_GROUPS
-    sizes = np.where(few, n_groups, 2 ** np.frexp(n_groups - 1.0)[1])
-    for size in np.unique(sizes[n_groups > 1]).tolist():
-        alike = np.flatnonzero(sizes == size)
-        enumerated = size <= MAX_ENUMERATED_GROUPS
-        for part in stretches(len(alike), max_cells // (len(slots) * (2**size if enumerated else 2 * size))):
-            lines = alike[part]
-            real = np.arange(size) < n_groups[lines, None]
-            members = cells[first[lines, None] + np.minimum(np.arange(size), n_groups[lines, None] - 1)]
-            groups = Sums(*(field * real for field in bins.take(members)))
-            owners, columns = np.divmod(lines, len(panel.features))
-            codes = np.where(members % panel.width == panel.width - 1, MISSING_CODE, members % panel.width)
-            lines_of = _Lines(
-                contest, places[owners], panel.features[columns], total.take(owners), codes, real
-            )
-            if enumerated:
-                lines_of.try_subsets(groups)
-            else:
-                lines_of.try_orders(groups, slots[:, owners])
-
-
-class _Lines:
-    """One (node, feature) a line; arrays are [lines, groups] or [lines, candidates]."""
-
-    def __init__(
-        self, contest: Contest, places: Array, features: Array, total: Sums, codes: Array, real: Array
-    ) -> None:
-        self._contest, self._places, self._features = contest, places, features
-        self._total, self._codes, self._real = total, codes, real
-
-    def try_subsets(self, groups: Sums) -> None:
-        """Every way to part the groups, with the last one on the right."""
-        size = self._codes.shape[1]
-        subsets = np.arange(1, 2 ** (size - 1))
-        members = (subsets[:, None] >> np.arange(size) & 1).astype(bool)
-        left = Sums(*((field @ members.T.astype(field.dtype)).astype(np.float64) for field in groups))
-        lines, chosen = self._contenders(left, np.ones(left.n_rows.shape, bool))
-        self._enter(lines, left.at(lines, chosen), subsets[chosen], members[chosen])
-
-    def try_orders(self, groups: Sums, slots: Array) -> None:
-        """Every prefix of the groups in rising order of one mass's share, for each mass in turn."""
-        every_line = np.arange(len(self._codes))[:, None]
-        for masses, slot, total in zip(groups.masses, slots, self._total.masses, strict=True):
-            order = np.argsort(masses / groups.weight, axis=1, kind="stable")  # padding is NaN, and last
-            left = accumulate(groups.at(every_line, order))
-            lines, chosen = self._contenders(left, self._real & (total > 0)[:, None])
-            members = np.argsort(order[lines], axis=1) <= chosen[:, None]
-            self._enter(lines, left.at(lines, chosen), slot[lines] * N_CODES + chosen, members)
-
-    def _contenders(self, left: Sums, valid: Array) -> tuple[Array, ...]:
-        contest, total = self._contest, self._total.at(slice(None), None)
-        valid = contest.restrict(valid, self._places[:, None], self._features[:, None], left, total)
-        offset = contest.offset(self._places[:, None])
-        rough = np.where(valid, rough_score(contest.layout.deviance, left, total, offset), -np.inf)
-        return np.nonzero(valid & (rough >= contest.floor(self._places, rough.max(axis=1))[:, None]))
-
-    def _enter(self, lines: Array, left: Sums, rank: Array, members: Array) -> None:
-        if not len(lines):
-            return
-        total, codes, real = self._total.take(lines), self._codes[lines], self._real[lines]
-        is_missing = real & (codes == MISSING_CODE)
-        missing_left = np.where(
-            is_missing.any(axis=1), (is_missing & members).any(axis=1), 2 * left.n_rows > total.n_rows
-        )
-        # Categories that the node lacks go as missing values do.
-        left_set = missing_left[:, None].repeat(N_CODES, axis=1)
-        left_set[np.nonzero(real)[0], codes[real]] = members[real]
-        self._contest.enter(
-            self._places[lines],
-            self._features[lines],
-            left,
-            total,
-            2 * rank + missing_left,
-            left_set=np.packbits(left_set, axis=1, bitorder="little"),
-        )
+    """``places`` and ``goes_left`` are [candidates, categories]."""
+    node, feature, keys = bins.node[places[:, 0]], bins.feature[places[:, 0]], bins.high[places]
+    missing = keys == MISSING_KEY
+    missing_left = np.where(
+        missing.any(axis=1), (missing & goes_left).any(axis=1), 2 * n_left > scorer.frontier.n_rows[node]
+    )
+    against, sets = goes_left != missing_left[:, None], np.zeros((len(node), MAX_BINS), bool)
+    sets[np.nonzero(against)[0], values_of(keys[against]).astype(np.intp)] = True
+    categories = np.packbits(sets, axis=1, bitorder="little")
+    scorer.keep_best(node, Splits(feature, score, 2 * rank + missing_left, np.zeros_like(rank), categories))

@@ -1,52 +1,84 @@
-"""Sums by (owner, slot, feature, bin), for a block of rows."""
+"""Sums and ranges of rows: by node, and by (node, feature, bin)."""
 
-from functools import lru_cache
+from collections.abc import Iterable
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.numpy.statistics import Statistics
+from gputree.backends.histogram import Histogram, empty_ranges
+from gputree.backends.interface import FeatureRanges, Frontier
+from gputree.backends.keys import EMPTY_HIGH, MISSING_KEY, keys_of
+from gputree.criteria.criterion import Criterion, Increment, Scale, TargetRanges
+from gputree.problem import Data
+
+# As `NodeRows.blocks` gives them: each row's node, and its number.
+Blocks = Iterable[tuple[Array, Array]]
 
 
-@lru_cache(maxsize=16)
-def _feature_offsets(n_features: int, width: int, n_rows: int) -> Array:
-    return np.tile(np.arange(n_features, dtype=np.uint16) * np.uint16(width), n_rows)
+def add_increments(sums: Array, places: Array, increments: Iterable[Increment]) -> None:
+    """Adds each row's increments to ``sums[:, places[row]]``. ``places`` is [rows, places of each row]."""
+    for index, amount in increments:
+        cells = places + np.multiply(index, sums.shape[1], dtype=np.intp).reshape(-1, 1)
+        amount = np.asarray(amount).astype(sums.dtype)
+        np.add.at(sums.reshape(-1), cells.ravel(), amount.repeat(places.shape[1]) if amount.ndim else amount)
 
 
-def sum_cells(
-    codes: Array, width: int, owners: Array, n_owners: int, n_slots: int, statistics: Statistics
-) -> Array:
-    """``codes`` is [rows, features], and ``owners`` broadcasts against the rows."""
-    n_rows, n_features = codes.shape
-    plane = n_features * width
-    # Flat arrays throughout: broadcasting along the short feature axis takes twice as long.
-    cells = codes.ravel() + _feature_offsets(n_features, width, 1 << n_rows.bit_length())[: codes.size]
-    histogram = None
-    shared_index = None
-    for slot, amount in statistics.increments():
-        weights = None if amount is None else amount.repeat(n_features)
-        if isinstance(slot, int):
-            if shared_index is None:
-                shared_index = _index(cells, owners * plane, n_features, n_owners * plane).astype(np.intp)
-            if histogram is None:
-                histogram = np.empty((n_owners, n_slots, plane), np.int64)
-            histogram[:, slot] = np.bincount(shared_index, weights, n_owners * plane).reshape(n_owners, plane)
+def targets_of(data: Data, rows: Array) -> tuple[Array, Array | None]:
+    return data.targets.take(rows, axis=0), None if data.weights is None else data.weights.take(rows)
+
+
+def target_ranges(data: Data, criterion: Criterion, n_nodes: int, blocks: Blocks) -> TargetRanges:
+    low = np.full((criterion.n_ranges, n_nodes), np.inf)
+    high, weight = -low, np.zeros(n_nodes)
+    for node, rows in blocks:
+        targets, weights = targets_of(data, rows)
+        for output in range(criterion.n_ranges):
+            np.minimum.at(low[output], node, targets[:, output])
+            np.maximum.at(high[output], node, targets[:, output])
+        (np.add if criterion.whole else np.maximum).at(weight, node, 1.0 if weights is None else weights)
+    return TargetRanges(low.T + 0.0, high.T + 0.0, weight)  # never -0.0
+
+
+def node_sums(data: Data, criterion: Criterion, scale: Scale, blocks: Blocks) -> Array:
+    sums = np.zeros((criterion.n_words * criterion.n_node_sums, len(scale.shift)), np.int64)
+    for node, rows in blocks:
+        add_increments(sums, node[:, None], criterion.node_increments(*targets_of(data, rows), scale, node))
+    return sums.reshape(criterion.n_words, criterion.n_node_sums, -1)
+
+
+def feature_ranges(X: Array, features: Array, blocks: Blocks) -> FeatureRanges:
+    (low, high), has_missing = empty_ranges(features.size), np.zeros(features.size, bool)
+    for node, rows in blocks:
+        keys = keys_of(X[rows[:, None], features[node]]).ravel()
+        pairs = (node[:, None] * features.shape[1] + np.arange(features.shape[1])).ravel()
+        missing = keys == MISSING_KEY
+        has_missing[pairs[missing]] = True
+        np.minimum.at(low, pairs, keys)
+        np.maximum.at(high, pairs, np.where(missing, EMPTY_HIGH, keys))
+    return FeatureRanges._make(field.reshape(features.shape) for field in (low, high, has_missing))
+
+
+def fill_histogram(
+    histogram: Histogram,
+    data: Data,
+    codes: Array,
+    categorical: Array,
+    criterion: Criterion,
+    frontier: Frontier,
+    blocks: Blocks,
+) -> Histogram:
+    first_bins = histogram.offsets[:-1].reshape(len(frontier.nodes), -1)
+    for node, rows in blocks:
+        if frontier.features is None:
+            found = codes.take(rows, axis=0)
         else:
-            size = n_owners * n_slots * plane
-            index = _index(cells, (owners * n_slots + slot) * plane, n_features, size)
-            sums = (
-                np.bincount(index, weights, size)
-                .astype(np.int64, copy=False)
-                .reshape(n_owners, n_slots, plane)
+            features = frontier.features[node]
+            found = codes[rows[:, None], features]
+        if frontier.thresholds is not None:
+            keys = keys_of(data.X[rows[:, None], features])
+            found = np.where(
+                categorical[features] | (keys == MISSING_KEY), found, keys > frontier.thresholds[node]
             )
-            histogram = sums if histogram is None else histogram + sums
-    assert histogram is not None
-    return histogram.reshape(n_owners, n_slots, n_features, width)
-
-
-def _index(cells: Array, row_offsets: Array, n_features: int, size: int) -> Array:
-    if len(row_offsets) == 1:
-        return cells + row_offsets if row_offsets[0] else cells
-    index: Array = row_offsets.astype(np.uint16 if size <= 2**16 else np.intp).repeat(n_features)
-    index += cells
-    return index
+        increments = criterion.bin_increments(*targets_of(data, rows), frontier.scale, node)
+        add_increments(histogram.sums, first_bins.take(node, axis=0) + found, increments)
+    return histogram

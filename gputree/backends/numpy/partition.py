@@ -1,76 +1,61 @@
-"""Applies a level's splits: a new order of rows, and the values that flank each cut."""
+"""Which rows each node holds, and applying a level's splits to them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.bins import MISSING_CODE
-from gputree.backends.interface import Parted, Splits
-from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW, keys_of, values_of
-from gputree.backends.numpy.matrix import Matrix
-from gputree.backends.numpy.segments import Block, Segments, reduce_runs
-from gputree.backends.numpy.workers import Workers
+from gputree.backends.histogram import empty_ranges
+from gputree.backends.interface import Partition, Splits
+from gputree.backends.keys import MISSING_KEY, keys_of, values_of
+from gputree.model.tree import cell_reader
+
+
+class NodeRows(NamedTuple):
+    """Node i holds the rows ``order[start[i]:][:n_rows[i]]``. In a shard it may hold none."""
+
+    order: Array
+    start: Array
+    n_rows: Array
+
+    def blocks(self, nodes: Array, size: int) -> Iterator[tuple[Array, Array]]:
+        """The nodes' rows, so many at a time: each row's place in ``nodes``, and its number."""
+        ends = np.cumsum(self.n_rows[nodes])
+        begins, size = ends - self.n_rows[nodes], max(1, size)
+        shifts = self.start[nodes] - begins
+        for first in range(0, int(ends[-1]), size):
+            end = min(first + size, ends[-1])
+            places = np.arange(ends.searchsorted(first, "right"), begins.searchsorted(end))
+            taken = np.minimum(ends[places], end) - np.maximum(begins[places], first)
+            rows = self.order.take(shifts[places].repeat(taken) + np.arange(first, end))
+            yield places.repeat(taken), rows.astype(np.intp)
 
 
 def partition(
-    X: Matrix,
-    segments: Segments,
-    nodes: Array,
-    splits: Splits,
-    categorical: Array,
-    has_missing: Array,
-    workers: Workers,
-    block_rows: int,
-) -> tuple[Segments, Parted]:
+    X: Array, level: NodeRows, nodes: Array, splits: Splits, categorical: Array, block_rows: int
+) -> tuple[NodeRows, Partition]:
     """All left children's rows come first, then all right children's, each still in rising order."""
-    dtype = np.result_type(X.array.dtype, np.float32)
-    with np.errstate(over="ignore"):
-        cuts = values_of(splits.cut).astype(dtype)
-        # Only a random cut can lie between two values of the input's type.
-        cuts = np.where(keys_of(cuts) > splits.cut, np.nextafter(cuts, -np.inf), cuts)
-
-    def part(block: Block) -> tuple[Array, ...]:
-        rows = segments.rows(block)
-        features = splits.feature[block.owners]
-        values = X.cells(rows, block.spread(features)).astype(dtype, copy=False)
-        left = values <= block.spread(cuts[block.owners])
-        if categorical[features].any():
-            owners = np.arange(block.owners.start, block.owners.stop).repeat(block.n_rows)
-            chosen = np.flatnonzero(categorical[splits.feature[owners]])
-            codes = np.fmin(values[chosen], MISSING_CODE).astype(np.uint8)
-            left[chosen] = splits.left_set[owners[chosen], codes >> 3] >> (codes & 7) & 1
-        n_missing = np.zeros_like(block.n_rows)
-        if has_missing[features].any():
-            missing = np.isnan(values)
-            left |= missing & block.spread(splits.missing_left[block.owners])
-            n_missing = _count_by_owner(np.flatnonzero(missing), block)
-        lefts, rights = np.flatnonzero(left), np.flatnonzero(~left)
-        n_left = _count_by_owner(lefts, block)
-        below = reduce_runs(np.fmax, values.take(lefts), n_left, np.nan)
-        above = reduce_runs(np.fmin, values.take(rights), block.n_rows - n_left, np.nan)
-        rows = rows.astype(segments.order.dtype)
-        return rows.take(lefts), rows.take(rights), n_left, n_missing, below, above
-
-    blocks = segments.blocks(nodes, block_rows)
-    parts = workers.map(part, blocks)
     n_left, n_missing = np.zeros((2, len(nodes)), np.intp)
-    below, above = np.full((2, len(nodes)), np.nan)
-    for block, (_, _, block_left, block_missing, block_below, block_above) in zip(blocks, parts, strict=True):
-        n_left[block.owners] += block_left
-        n_missing[block.owners] += block_missing
-        below[block.owners] = np.fmax(below[block.owners], block_below)
-        above[block.owners] = np.fmin(above[block.owners], block_above)
-
-    order = np.concatenate([segments.order[:0], *(p[0] for p in parts), *(p[1] for p in parts)])
-    count = np.stack([n_left, segments.n_rows[nodes] - n_left])
+    above, below = empty_ranges(len(nodes))
+    by_set, missing_left = categorical[splits.feature], splits.missing_left
+    lefts, rights = [level.order[:0]], []
+    for split, rows in level.blocks(nodes, block_rows):
+        keys = keys_of(cell_reader(X)(rows, splits.feature.take(split)))
+        left, missing = keys <= splits.cut.take(split), keys == MISSING_KEY
+        if by_set.any():
+            at = np.flatnonzero(by_set.take(split) & ~missing)
+            codes = values_of(keys[at]).astype(np.intp)
+            left[at] = splits.categories[split[at], codes >> 3] >> (codes & 7) & 1 != missing_left[split[at]]
+        np.maximum.at(below, split, np.where(left & ~missing, keys, -MISSING_KEY))
+        np.minimum.at(above, split, np.where(left, MISSING_KEY, keys))
+        left[missing] = missing_left[split[missing]]
+        np.add.at(n_missing, split[missing], 1)
+        np.add.at(n_left, split, left.astype(np.intp))
+        rows = rows.astype(np.int32)
+        lefts.append(rows.compress(left))
+        rights.append(rows.compress(~left))
+    count = np.stack([n_left, level.n_rows[nodes] - n_left])
     start = np.cumsum(count).reshape(count.shape) - count
-    below_keys = np.where(np.isnan(below), EMPTY_HIGH, keys_of(below))
-    above_keys = np.where(np.isnan(above), EMPTY_LOW, keys_of(above))
-    return Segments(order, start.T.ravel(), count.T.ravel()), Parted(
-        n_left, n_missing, below_keys, above_keys
-    )
-
-
-def _count_by_owner(places: Array, block: Block) -> Array:
-    ends = places.searchsorted(np.cumsum(block.n_rows))
-    ends[1:] -= ends[:-1].copy()
-    return ends
+    children = NodeRows(np.concatenate(lefts + rights), start.T.ravel(), count.T.ravel())
+    return children, Partition(n_left, n_missing, below, above)

@@ -1,162 +1,146 @@
-"""Scans running sums: a cheap estimate at every cut, and the exact score only where it could win."""
+"""Scores the cut after every bin, then finds the bins that could hide a better one."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.numpy.contest import Contest
-from gputree.backends.numpy.criteria import Sums, bin_bound, rough_score
-
-Index = tuple[Array, Array, Array]
-
-
-class Sweep(NamedTuple):
-    """The sums left of every cut, with missing values on one side."""
-
-    left: Sums
-    deviation: Array  # of each mass from its expected value
-    balance: Array  # left weight times right weight
+from gputree.backends.hashing import priority
+from gputree.backends.histogram import Histogram
+from gputree.backends.interface import Frontier, Splits
+from gputree.criteria.criterion import RELATIVE_MARGIN, Criterion, Sums
+from gputree.problem import Settings
 
 
-class Scan:
-    """Arrays are [owners, features, positions] or broadcast to it. An owner is a node or a span of one.
+class FilledBins(NamedTuple):
+    """The bins of a histogram that hold rows. The last axis of every field runs over them."""
 
-    The estimate is a weighted sum of squared deviations. It is the score itself for Gini and squared error,
-    and Pearson's chi-square, which is never below the score, for entropy and Poisson.
-    """
+    place: Array
+    pair: Array
+    node: Array
+    feature: Array
+    low: Array
+    high: Array
+    sums: Array  # [bin sums, bins]
 
-    def __init__(self, contest: Contest, places: Array, features: Array) -> None:
-        self.contest = contest
-        self.places = places
-        self.features = features  # [owners or 1, features]
-        layout = contest.layout
-        slots, self.total = contest.present(places)
-        self.n_masses = len(slots)
-        # Of two classes one says it all, so only the second is stored.
-        self._paired = self.n_masses == 2 and layout.n_outputs == 1
-        self.stored = slice(int(self._paired), self.n_masses)
-        self.slots = slots[self.stored]
-        share = self.total.masses / self.total.weight
-        self.share = share[self.stored, :, None, None]
-        self._offset = contest.offset(places)
-        emphasis = (
-            np.where(share > 0, 1.0 / (share + self._offset), 0.0) if layout.deviance else np.ones_like(share)
-        )
-        if self._paired:
-            emphasis = emphasis.sum(axis=0, keepdims=True)
-        self._emphasis = (emphasis * self.total.weight)[:, :, None, None]
-        self._whole = self.total.at(slice(None), None, None)
+    @classmethod
+    def of(cls, criterion: Criterion, histogram: Histogram) -> "FilledBins":
+        place = np.flatnonzero(criterion.unpack(histogram.sums).n_rows)
+        counts = np.diff(place.searchsorted(histogram.offsets))
+        at = place + (histogram.range_offsets - histogram.offsets[:-1]).repeat(counts)
+        by_pair = np.arange(len(counts)), histogram.node, histogram.feature
+        pair, node, feature = (field.repeat(counts) for field in by_pair)
+        sums = histogram.sums.take(place, axis=1)
+        return cls(place, pair, node, feature, histogram.low.take(at), histogram.high.take(at), sums)
 
-    def sweep(self, left: Sums) -> Sweep:
-        deviation = left.masses - left.weight * self.share
-        return Sweep(left, deviation, left.weight * (self._whole.weight - left.weight))
+    def take(self, chosen: Array) -> "FilledBins":
+        return FilledBins._make(field.take(chosen, axis=-1) for field in self)
 
-    def _weigh(self, squares: Array) -> Array:
-        """Overwrites ``squares``."""
-        squares *= self._emphasis
-        return squares[0] if len(squares) == 1 else squares.sum(axis=0)
+    def pair_starts(self) -> Array:
+        return np.flatnonzero(np.diff(self.pair, prepend=-1))
 
-    def pick(self, sums: Sums, index: Index) -> Sums:
-        """The float sums at some positions, with every mass."""
-        masses, weight = (
-            _pick(sums.masses, index).astype(np.float64),
-            _pick(sums.weight, index).astype(np.float64),
-        )
-        if self._paired:
-            masses = np.concatenate([weight - masses, masses])
-        return Sums(masses, weight, weight if sums.n_rows is sums.weight else _pick(sums.n_rows, index))
-
-    def enter_cuts(self, sweep: Sweep, valid: Array, cuts: Array, missing_count: Array | None) -> None:
-        """Enters the valid cuts that could win. ``missing_count`` is given when missing values go left."""
-        contest, left = self.contest, sweep.left
-        valid = contest.restrict(
-            valid, self.places[:, None, None], self.features[:, :, None], left, self._whole
-        )
-        estimate = self._weigh(np.square(sweep.deviation))
-        estimate /= np.maximum(sweep.balance, 1.0)
-        estimate *= valid
-        by_owner = estimate.reshape(len(estimate), -1)
-        if contest.layout.deviance:
-            columns, positions = np.divmod(by_owner.argmax(axis=1), estimate.shape[2])
-            index: Index = np.arange(len(estimate)), columns, positions
-            known = np.where(
-                valid[index], rough_score(True, self.pick(left, index), self.total, self._offset), -np.inf
-            )
-        else:
-            known = by_owner.max(axis=1)
-        valid &= estimate >= contest.floor(self.places, known)[:, None, None]
-        index = _nonzero(valid)
-        if not len(index[0]):
-            return
-        picked, total, places = self.pick(left, index), self.total.take(index[0]), self.places[index[0]]
-        if contest.layout.deviance:
-            rough = rough_score(True, picked, total, contest.offset(places))
-            np.maximum.at(known, index[0], rough)
-            close = np.flatnonzero(rough >= contest.floor(places, known[index[0]]))
-            index = index[0][close], index[1][close], index[2][close]
-            picked, total, places = picked.take(close), total.take(close), places[close]
-        # Among equal scores the fewest present rows on the left win, then missing on the right.
-        rank = (
-            2 * picked.n_rows
-            if missing_count is None
-            else 2 * (picked.n_rows - _pick(missing_count, index)) + 1
-        )
-        features = _pick(self.features[:, :, None], index)
-        contest.enter(places, features, picked, total, rank.astype(np.int64), _pick(cuts, index))
-
-    def open_bins(
-        self, sweep: Sweep, bins: Sums, excess: Array | None, divisible: Array
-    ) -> tuple[Index, Array]:
-        """The divisible bins that could hold a better cut than any entered, and their bounds."""
-        contest = self.contest
-        # Within a bin, a deviation rises by at most `rise` and falls by at most `fall`.
-        if excess is None:
-            rise, fall = bins.masses * (1.0 - self.share), (bins.weight - bins.masses) * self.share
-        else:
-            rise, fall = excess.astype(np.float64), excess - bins.masses + bins.weight * self.share
-        rise -= sweep.deviation
-        fall += sweep.deviation
-        np.maximum(rise, fall, out=rise)
-        most = self._weigh(np.square(rise, out=rise))
-        least_balance = np.empty_like(most)
-        np.minimum(sweep.balance.ravel()[1:], sweep.balance.ravel()[:-1], out=least_balance.ravel()[1:])
-        least_balance[..., 0] = 0.0
-        floor = contest.floor(self.places)
-        least_balance *= np.maximum(floor, 0.0)[:, None, None]
-        index = _nonzero(divisible & (most >= least_balance))
-
-        owners = index[0]
-        inside, through = self.pick(bins, index), self.pick(sweep.left, index)
-        before = Sums(*(field - part for field, part in zip(through, inside, strict=True)))
-        total = self.total.take(owners)
-        excess = None if excess is None else _pick(excess, index)
-        places = self.places[owners]
-        bound = bin_bound(
-            contest.layout.deviance,
-            before,
-            inside,
-            total,
-            excess,
-            contest.reach[places],
-            contest.offset(places),
-        )
-        least = contest.settings.min_samples_leaf
-        still = (bound >= floor[owners]) & (through.n_rows > least) & (total.n_rows - before.n_rows > least)
-        return (owners[still], index[1][still], index[2][still]), bound[still]
+    def running_sums(self) -> Array:
+        """Of each bin and those before it in its pair."""
+        first, sums = self.pair_starts(), self.sums.copy()
+        sums[:, first[1:]] -= np.add.reduceat(self.sums, first, axis=1, dtype=sums.dtype)[:, :-1]
+        return sums.cumsum(axis=1, dtype=sums.dtype).astype(np.float64)
 
 
-def _nonzero(mask: Array) -> Index:
-    """As np.nonzero, which is several times slower on three axes."""
-    lines, positions = np.divmod(np.flatnonzero(mask), mask.shape[2])
-    owners, columns = np.divmod(lines, mask.shape[1])
-    return owners, columns, positions
+class Scorer:
+    """Scores candidates under the rules of their nodes, and keeps the best of each node."""
+
+    def __init__(self, criterion: Criterion, settings: Settings, frontier: Frontier, best: Splits) -> None:
+        self.criterion, self.settings, self.frontier = criterion, settings, frontier
+        self.best = Splits._make(field.copy() for field in best)
+        self._totals = np.vstack([frontier.weight, frontier.n_rows, frontier.target_sums.T])
+        self._margin = criterion.margin(frontier.weight, frontier.scale)
+
+    def node_of(self, node: Array) -> tuple[Sums, Array | float]:
+        """What the criterion takes as ``total`` and ``offset``."""
+        totals = self._totals.take(node, axis=1)
+        return Sums(totals[2:], totals[0], totals[1]), self.criterion.offset(self.frontier.scale, node)
+
+    def needed(self, score: Array) -> Array:
+        """For each node with this best score: a rough score or a bound below this cannot win."""
+        return score * (1.0 - RELATIVE_MARGIN) - self._margin
+
+    def leaves_allow(
+        self, node: Array, left: Sums, right_rows: Array, right_weight: Array, spare: int = 0
+    ) -> Array:
+        allowed = np.minimum(left.n_rows, right_rows) >= self.settings.min_samples_leaf + spare
+        if self.settings.min_weight_fraction_leaf:
+            allowed &= np.minimum(left.weight, right_weight) >= self.frontier.min_leaf_weight.take(node)
+        return allowed
+
+    def contenders(self, node: Array, feature: Array, left: Sums, valid: Array | bool) -> tuple[Array, Array]:
+        """Which of the valid candidates could be their node's best, and the scores of those."""
+        total, offset = self.node_of(node)
+        right_weight = total.weight - left.weight
+        allowed = self.leaves_allow(node, left, total.n_rows - left.n_rows, right_weight)
+        allowed &= valid & self.criterion.allows(left, total, offset)
+        if self.settings.monotonic is not None:
+            direction = self.settings.monotonic.take(feature)
+            means = left.targets[-1] / left.weight, (total.targets[-1] - left.targets[-1]) / right_weight
+            keeps = (means[0] - means[1]) * direction <= 0
+            keeps &= np.minimum(*means) >= self.frontier.lower.take(node)
+            keeps &= np.maximum(*means) <= self.frontier.upper.take(node)
+            allowed &= keeps | (direction == 0)
+        rough = np.where(allowed, self.criterion.rough_score(left, total, offset), -np.inf)
+        peak = self.best.score.copy()
+        np.maximum.at(peak, node, rough)
+        close = np.flatnonzero(allowed & (rough >= self.needed(peak).take(node)))
+        return close, self.criterion.score(left.take(close), *self.node_of(node.take(close)))
+
+    def keep_best(self, node: Array, candidates: Splits) -> None:
+        """Equal scores go to the feature's priority, then to the lowest rank."""
+        standing = np.unique(node)
+        node = np.concatenate([standing, node])
+        both = Splits._make(map(np.concatenate, zip(self.best.take(standing), candidates, strict=True)))
+        order = np.lexsort((both.rank, priority(self.frontier.path[node], both.feature), -both.score, node))
+        self.best.put(standing, both.take(order[node[order].searchsorted(standing)]))
 
 
-def _pick(array: Array, index: Index) -> Array:
-    """Indexes the last three axes, any of which may be of length one."""
-    flat = np.zeros_like(index[0])
-    for length, along in zip(array.shape[-3:], index, strict=True):
-        if length > 1:
-            flat = flat * length + along
-    return array.reshape(*array.shape[:-3], -1).take(flat, axis=-1)
+def scan_edges(scorer: Scorer, histogram: Histogram, bins: FilledBins) -> tuple[Array, Array, Array]:
+    """Gives the place, node and bound of each bin that may be open, for each side of missing values."""
+    through = bins.running_sums()
+    sides: list[tuple[FilledBins, Array, Array | None]] = [(bins, through, None)]
+    missing = histogram.sums[:, histogram.offsets[1:] - 1]
+    if (has_missing := scorer.criterion.unpack(missing).n_rows > 0).any():
+        chosen = np.flatnonzero(has_missing.take(bins.pair))
+        missing = missing.take(bins.pair.take(chosen), axis=1)
+        sides.append((bins.take(chosen), through.take(chosen, axis=1) + missing, missing))
+    for side in sides:
+        _score_edges(scorer, *side)
+    place, node, bound = zip(*(_bound_bins(scorer, *side[:2]) for side in sides), strict=True)
+    return np.concatenate(place), np.concatenate(node), np.concatenate(bound)
+
+
+def _score_edges(scorer: Scorer, bins: FilledBins, through: Array, missing: Array | None) -> None:
+    """``missing`` is given if missing values go left."""
+    left = scorer.criterion.unpack(through)
+    close, score = scorer.contenders(bins.node, bins.feature, left, bins.low <= bins.high)
+    # Among equal scores the fewest present rows on the left win, then missing on the right.
+    rank = 2 * left.n_rows.take(close).astype(np.int64)
+    if missing is not None:
+        rank += 1 - 2 * scorer.criterion.unpack(missing[:, close]).n_rows.astype(np.int64)
+    no_sets = np.zeros((len(close), scorer.best.categories.shape[1]), np.uint8)
+    scorer.keep_best(
+        bins.node.take(close), Splits(bins.feature.take(close), score, rank, bins.high.take(close), no_sets)
+    )
+
+
+def _bound_bins(scorer: Scorer, bins: FilledBins, through: Array) -> tuple[Array, Array, Array]:
+    criterion, divisible = scorer.criterion, bins.low < bins.high
+    if divisible.any():
+        needed, inside = np.maximum(scorer.needed(scorer.best.score), 0.0), bins.sums.astype(np.float64)
+        before = criterion.unpack(through - inside)
+        divisible &= criterion.could_reach(needed.take(bins.node), before, inside, *scorer.node_of(bins.node))
+    chosen = np.flatnonzero(divisible)
+    node, through, inside = bins.node.take(chosen), through[:, chosen], 1.0 * bins.sums[:, chosen]
+    before, (total, offset) = criterion.unpack(through - inside), scorer.node_of(node)
+    bound = criterion.bound(before, inside, total, offset, scorer.frontier.scale.max_target.take(node))
+    # A cut inside leaves at least one of the bin's rows on each side.
+    most_right = total.n_rows - before.n_rows, total.weight - before.weight
+    allowed = scorer.leaves_allow(node, criterion.unpack(through), *most_right, spare=1)
+    allowed &= criterion.unpack(inside).n_rows > 1
+    return bins.place.take(chosen[allowed]), node[allowed], bound[allowed]

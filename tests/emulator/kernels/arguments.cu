@@ -2,17 +2,8 @@
 #include "sample_types.cuh"
 #include "sample_types.cuh"
 
-#if COUNTING
-typedef u32 Sum;
-#else
-typedef u64 Sum;
-#endif
-
-extern "C" __global__ void echo_scalars(bool a, i8 b, u8 c, u16 d, int e, u32 f, i64 g, u64 h, double x,
-                                        i64* __restrict__ integers, double* real) {
-    const i64 all[] = {a, b, c, d, e, f, g, (i64)h};
-    for (int i = 0; i < 8; i++) integers[i] = all[i];
-    *real = x;
+extern "C" __global__ void echo_scalars(bool flag, i64 whole, double real, i64* __restrict__ integers, double* reals) {
+    integers[0] = flag, integers[1] = whole, reals[0] = real;
 }
 
 extern "C" __global__ void __launch_bounds__(2 * 16) echo_struct(const Outer outer, Inner* inners, i64* out) {
@@ -25,9 +16,7 @@ extern "C" __global__ void echo_strided(const void* cells, i64 stride, const u8*
     out[threadIdx.x] = wanted ? *(const double*)((const char*)cells + threadIdx.x * stride) : -1;
 }
 
-extern "C" __global__ void echo_variant(Sum* out) { *out = sizeof(Sum); }
-
-extern "C" __global__ void reverse_through_shared(int* values, int count) {
+extern "C" __global__ void reverse_through_shared(int* values, i64 count) {
     __shared__ int last;
     extern __shared__ __align__(16) int staged[];
     if (threadIdx.x == 0) last = count - 1;

@@ -9,7 +9,7 @@ using i64 = long long;
 constexpr u32 ALL = 0xffffffffu;
 
 struct Inner {
-    u8 tag;  // padding follows; { a brace in a comment
+    u8 tag;  // padding follows
     double value;
 };
 

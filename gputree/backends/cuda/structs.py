@@ -1,0 +1,92 @@
+"""The structs that host and kernels share. A test has the compiler check every field's type and place."""
+
+import numpy as np
+
+from gputree.arrays import AnyArray
+from gputree.backends.cuda.launch import Packed, Pointer, Struct
+
+_VOID, _I8, _U8, _I32, _U32, _I64, _U64, _F64 = map(Pointer, (None, "i1", "u1", "i4", "u4", "i8", "u8", "f8"))
+
+# kernels/core/
+MATRIX = Struct("Matrix", data=_VOID, row_stride="i8", column_stride="i8", type="i4")
+CODES = Struct("Codes", data=_U8, row_stride="i8", edges=_I64, offsets=_I64, n_features="i4")
+LAYOUT = Struct(
+    "Layout",
+    n_outputs="i4",
+    n_targets="i4",
+    n_first_classes="i4",
+    n_bin_sums="i4",
+    n_node_sums="i4",
+    weighted="?",
+    whole="?",
+)
+SCALE = Struct(
+    "Scale", weight_shift=_I32, shift=_I32, max_target=_F64, origin=_F64, offset=_F64, highest=_F64, mean=_F64
+)
+TARGETS = Struct(
+    "Targets",
+    labels=_I32,
+    values=_F64,
+    weights=_F64,
+    first_target=_I32,
+    output_of_target=_I32,
+    scale=SCALE,
+    layout=LAYOUT,
+)
+FRONTIER = Struct(
+    "Frontier",
+    targets=TARGETS,
+    n_rows=_I32,
+    target_sums=_F64,
+    weight=_F64,
+    path=_U64,
+    margin=_F64,
+    categorical=_U8,
+    min_leaf_weight=_F64,
+    lower=_F64,
+    upper=_F64,
+    monotonic=_I8,
+    min_samples_leaf="i4",
+)
+PAIRS = Struct("Pairs", nodes=_I32, features=_I32, count="i8", per_node="i4", n_listed="i4")
+HISTOGRAM = Struct(
+    "Histogram", pairs=PAIRS, offsets=_I64, range_offsets=_I64, sums=_VOID, n_bins="i8", low=_I64, high=_I64
+)
+CUT = Struct("Cut", score="f8", rank="i8", key="i8")
+CANDIDATE = Struct("Candidate", cut=CUT, priority="u8", node="i8")
+
+# kernels/cuda/
+WEIGHT_TOTALS = Struct("WeightTotals", total="f8", n_positive="i4", n_fractional="i4")
+TILES = Struct(
+    "Tiles", order=_I32, start=_I32, count=_I32, first_tile=_I64, n_tiles="i8", n_nodes="i4", tile_rows="i4"
+)
+BINNING = Struct("Binning", codes=CODES, X=MATRIX, categorical=_U8, thresholds=_I64, all_features="?")
+CACHE = Struct("Cache", parents=_VOID, kept=_VOID, parent_entry=_I32, kept_entry=_I32, n_derived="i4")
+OPEN_PAIR = Struct("OpenPair", pair="i4", node="i4", feature="i4", n_open="i4", n_large="i4", small_rows="i4")
+PAIR_START = Struct("PairStart", pair="i4", first_open="i4", first_large="i4", first_member="i4")
+PASS = Struct("Pass", node="i4", feature="i4", first_open="i4", n_open="i4")
+OPEN_BIN = Struct(
+    "OpenBin",
+    low="i8",
+    high="i8",
+    pair="i4",
+    bin="i4",
+    n_rows="i4",
+    first_member="i4",
+    large="i4",
+    shift="i4",
+)
+SPLITS = Struct("Splits", feature=_I32, cut=_I64, missing_left=_U8, categories=_U32)
+PARTITION = Struct(
+    "Partition", below="i8", above="i8", n_left="i4", n_right="i4", n_missing="i4", unused="i4"
+)
+NODE = Struct("Node", cut="i8", question="i4", left="i4")
+CATEGORY_SETS = Struct("CategorySets", offsets=_I64, codes=_I32)
+
+# In the order of Matrix::key.
+TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
+
+
+def matrix(X: AnyArray) -> Packed:
+    dtype = np.dtype(np.uint8) if X.dtype == np.bool_ else X.dtype
+    return MATRIX(data=X, row_stride=X.strides[0], column_stride=X.strides[1], type=TYPES.index(dtype))

@@ -1,0 +1,142 @@
+"""The nodes of growing trees: each level's arrays, and subtrees from elsewhere, joined at the end."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gputree.arrays import Array
+from gputree.backends.interface import Level, Partition, Splits
+from gputree.backends.keys import EMPTY_LOW, values_of
+from gputree.criteria.criterion import Summary
+from gputree.model.tree import LEAF, NODE_ARRAYS, UNDEFINED, Tree
+from gputree.problem import Settings
+
+
+class Nodes:
+    """Numbers nodes level by level, so the roots are the first."""
+
+    def __init__(self, settings: Settings, n_roots: int) -> None:
+        self._settings, self._n_roots = settings, n_roots
+        self._levels: list[tuple[Array, ...]] = []
+        self._starts = [
+            0,
+            0,
+        ]  # the first number of each level and of the next, after one for the roots' parents
+        self._splits: list[tuple[Array, ...]] = []
+        self._set_sizes, self._set_codes = [np.zeros(1, np.intp)], [np.empty(0, np.int32)]
+        self._kept: Array | None = None
+        self._aside: list[tuple[Array, Level]] = []
+        self._grafts: list[tuple[Array, Tree]] = []
+
+    def add_level(self, level: Level, summary: Summary) -> None:
+        self._levels.append((summary.value, summary.impurity, level.n_rows, summary.weight))
+        self._starts.append(self._starts[-1] + len(level.n_rows))
+
+    def numbers(self, nodes: Array, level: Level) -> tuple[Array, Array]:
+        """Of some nodes of the newest level, and of their parents. That of a root's parent is -1."""
+        return self._starts[-2] + nodes, self._starts[-3] + level.parent[nodes]
+
+    def add_splits(self, nodes: Array, splits: Splits, partition: Partition) -> None:
+        """Splits of the newest level, whose children will make up the next."""
+        threshold = _thresholds(splits, partition, self._settings.splitter)
+        categorical = self._settings.n_categories[splits.feature] > 0
+        if categorical.any():
+            threshold[categorical] = np.nan
+            members = np.unpackbits(splits.categories[categorical], axis=1, bitorder="little")
+            self._set_sizes.append(np.count_nonzero(members, axis=1))
+            self._set_codes.append(np.nonzero(members)[1].astype(np.int32))
+        more_left = 2 * partition.n_left > self._levels[-1][2][nodes]
+        missing_left = np.where(partition.n_missing > 0, splits.missing_left, more_left)
+        left = self._starts[-1] + 2 * np.arange(len(nodes))
+        self._splits.append((self._starts[-2] + nodes, left, splits.feature, threshold, missing_left))
+
+    def keep_splits(self, numbers: Array) -> None:
+        """Every other node becomes a leaf."""
+        self._kept = numbers
+
+    def set_aside(self, nodes: Array, level: Level) -> None:
+        self._aside.append((self._starts[-2] + nodes, level.take(nodes)))
+
+    def aside(self) -> Level | None:
+        """The nodes that were set aside, as roots."""
+        if not self._aside:
+            return None
+        roots = Level._make(map(np.concatenate, zip(*(level for _, level in self._aside), strict=True)))
+        return roots._replace(parent=np.full_like(roots.parent, -1), side=np.zeros_like(roots.side))
+
+    def graft(self, subtrees: Iterable[tuple[Array, Tree]]) -> None:
+        """Takes what `Backend.finish_subtrees` gives."""
+        numbers = np.concatenate([numbers for numbers, _ in self._aside])
+        self._grafts = [(numbers[places], grown) for places, grown in subtrees]
+
+    def trees(self) -> list[Tree]:
+        """The tree of each root, numbered level by level."""
+        joined = self.joined()
+        if self._n_roots == 1 and self._kept is None and not self._grafts:
+            return [joined]
+        to_leaf = np.full(joined.node_count, self._kept is not None)
+        if self._kept is not None:
+            to_leaf[self._kept] = False
+        return [joined.collapse(to_leaf, root) for root in range(self._n_roots)]
+
+    def joined(self) -> Tree:
+        """All nodes in one set of arrays. Only the roots' places are fixed."""
+        value, impurity, n_rows, weight = map(np.concatenate, zip(*self._levels, strict=True))
+        tree = Tree(
+            n_features=len(self._settings.n_categories),
+            n_classes=np.array(self._settings.n_classes, np.intp),
+            children_left=np.full(len(value), LEAF, np.intp),
+            children_right=np.full(len(value), LEAF, np.intp),
+            feature=np.full(len(value), UNDEFINED, np.intp),
+            threshold=np.full(len(value), float(UNDEFINED)),
+            missing_go_to_left=np.zeros(len(value), np.uint8),
+            category_set=np.full(len(value), -1, np.intp),
+            category_offsets=np.cumsum(np.concatenate(self._set_sizes)),
+            category_codes=np.concatenate(self._set_codes),
+            value=value,
+            impurity=impurity,
+            n_node_samples=n_rows.astype(np.intp, copy=False),
+            weighted_n_node_samples=weight,
+        )
+        for nodes, left, feature, threshold, missing_left in self._splits:
+            tree.children_left[nodes] = left
+            tree.children_right[nodes] = left + 1
+            tree.feature[nodes] = feature
+            tree.threshold[nodes] = threshold
+            tree.missing_go_to_left[nodes] = missing_left
+        tree.category_set[np.isnan(tree.threshold)] = np.arange(len(tree.category_offsets) - 1)
+        return _grafted(tree, self._grafts) if self._grafts else tree
+
+
+def _thresholds(splits: Splits, partition: Partition, splitter: str) -> Array:
+    if splitter == "random":
+        threshold = values_of(splits.cut)
+    else:
+        below, above = values_of(partition.below), values_of(partition.above)
+        with np.errstate(invalid="ignore"):
+            middle = below / 2 + above / 2 + 0.0  # never -0.0
+        threshold = np.where((below <= middle) & (middle < above), middle, below)
+    return np.where(partition.above == EMPTY_LOW, np.inf, threshold)
+
+
+def _grafted(top: Tree, grafts: list[tuple[Array, Tree]]) -> Tree:
+    """The first nodes of each graft replace the given nodes of the top."""
+    parts = [top, *(grown for _, grown in grafts)]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in (*NODE_ARRAYS, "category_codes")
+    }
+    set_sizes = np.concatenate([[0], *(np.diff(part.category_offsets) for part in parts)])
+    tree = replace(top, **arrays, category_offsets=np.cumsum(set_sizes))
+    first, first_set = top.node_count, len(top.category_offsets) - 1
+    for nodes, grown in grafts:
+        own, inner = slice(first, first + grown.node_count), grown.children_left != LEAF
+        tree.children_left[own] += first * inner
+        tree.children_right[own] += first * inner
+        tree.category_set[own] += first_set * (grown.category_set >= 0)
+        for name in NODE_ARRAYS:
+            arrays[name][nodes] = arrays[name][own][: len(nodes)]
+        first, first_set = own.stop, first_set + len(grown.category_offsets) - 1
+    return tree

@@ -1,0 +1,9 @@
+"""One class a criterion. Each has a twin of the same name in kernels/core/criteria/."""
+
+from gputree.criteria.criterion import Criterion
+from gputree.criteria.entropy import Entropy
+from gputree.criteria.gini import Gini
+from gputree.criteria.poisson import Poisson
+from gputree.criteria.squared_error import SquaredError
+
+CRITERIA: dict[str, type[Criterion]] = {kind.name: kind for kind in (Gini, Entropy, SquaredError, Poisson)}

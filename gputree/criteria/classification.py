@@ -1,0 +1,87 @@
+"""The sums of classes: each class's weight, and if there are weights, the rows."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from gputree.arrays import Array
+from gputree.criteria.criterion import (
+    Criterion,
+    Increment,
+    Scale,
+    Summary,
+    Sums,
+    TargetRanges,
+    add_up,
+    both_words,
+    second_word,
+)
+
+
+class Classification(Criterion):
+    n_ranges = 0
+
+    @abstractmethod
+    def impurity_terms(self, shares: Array) -> Array:
+        """What each class's share adds to a node's impurity."""
+
+    @property
+    def counting(self) -> bool:
+        return not self.weighted
+
+    @property
+    def n_bin_sums(self) -> int:
+        return self.n_targets + self.weighted
+
+    @property
+    def n_node_sums(self) -> int:
+        return self.n_targets
+
+    def bin_increments(
+        self, y: Array, weights: Array | None, scale: Scale, nodes: Array
+    ) -> Iterator[Increment]:
+        weight, _ = self._fixed_weights(weights, scale, nodes)
+        for labels, first in zip(y.T, self.first_target, strict=True):
+            yield labels + first, weight
+        if self.weighted:
+            yield self.n_targets, 1
+
+    def node_increments(
+        self, y: Array, weights: Array | None, scale: Scale, nodes: Array
+    ) -> Iterator[Increment]:
+        weight, unrounded = self._fixed_weights(weights, scale, nodes)
+        for labels, first in zip(y.T, self.first_target, strict=True):
+            yield labels + first, weight
+            if not self.whole:
+                yield labels + (first + self.n_node_sums), second_word(unrounded - weight)
+
+    def summarise(self, words: Array, scale: Scale, ranges: TargetRanges | None) -> Summary:
+        coarse, fine = words[0], words[0] if self.whole else both_words(words)
+        value = np.zeros((coarse.shape[1], self.n_outputs, max(self.n_classes)))
+        impurity = np.zeros(len(value))
+        for output, own in enumerate(np.split(fine, self.first_target[1:])):
+            shares = own / add_up(own)
+            value[:, output, : len(own)] = shares.T
+            impurity += add_up(self.impurity_terms(shares))
+        first = slice(self.n_classes[0])
+        return Summary(
+            scale,
+            target_sums=coarse,
+            fixed_weight=add_up(coarse[first]),
+            weight=np.ldexp(add_up(fine[first]), -scale.weight_shift),
+            value=value,
+            impurity=impurity / self.n_outputs,
+            pure=np.count_nonzero(coarse, axis=0) == self.n_outputs,
+        )
+
+    def unpack(self, bins: Array) -> Sums:
+        weight = bins[: self.n_classes[0]].sum(axis=0, dtype=bins.dtype)
+        return Sums(bins[: self.n_targets], weight, bins[-1] if self.weighted else weight)
+
+    def _most_excess(self, inside: Array, mean: Array) -> Array:
+        return inside[: self.n_targets] * (1.0 - mean)
+
+    def _corners(self, inside: Array, mean: Array, max_target: Array) -> list[tuple[Array | float, Array]]:
+        """All of a class's rows, and none of the others."""
+        return [(inside[: self.n_targets], inside[: self.n_targets])]

@@ -1,5 +1,0 @@
-"""Growing one tree from rows that do not lie in one place: streamed past a device, or spread over workers.
-
-While nodes are large, every shard takes each step on its own rows and the results are merged. A node whose
-rows fit in one place is set aside; at the end those rows are moved, once, and its subtree is finished there.
-"""

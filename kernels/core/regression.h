@@ -1,0 +1,80 @@
+// The sums of regression targets, as in gputree/criteria/regression.py.
+#pragma once
+#include "rows.h"
+#include "scores.h"
+
+// `Self` is the criterion. It supplies `spread`, and may replace `least_target` and `offset`.
+template <class Self, class SumType>
+struct Regression {
+    using Sum = SumType;
+    static constexpr bool IS_REGRESSION = true;
+    static constexpr bool COUNTING = false;
+    static constexpr int N_CORNERS = 3;
+
+    // What a target may be rounded down to.
+    PORTABLE static double least_target(const Targets&, i64, int, int) { return 0.0; }
+    // What a unit of weight adds to a target sum to undo the shift of its origin, where that matters.
+    PORTABLE static double offset(const Targets&, int, int) { return 0.0; }
+    PORTABLE static double max_target(const Targets& targets, int node) { return targets.scale.max_target[node]; }
+
+    PORTABLE static double fixed_target(const Targets& targets, i64 row, int node, int output) {
+        double origin = targets.scale.origin[targets.at(node, output)];
+        return ldexp(targets.values[targets.at(row, output)] - origin, targets.scale.shift[node]);
+    }
+
+    PORTABLE static Sum row_weight(const Targets& targets, i64 row, int node) { return (Sum)targets.weight(row, node); }
+
+    PORTABLE static Sum row_target(const Targets& targets, i64 row, int node, int output) {
+        return (Sum)weighed_target(targets, row, node, output, targets.weight(row, node));
+    }
+
+    // Calls add(index, amount) for what the row adds to each sum of its bin.
+    template <class Add>
+    PORTABLE static void bin_increments(const Targets& targets, i64 row, int node, Add add) {
+        const Layout& layout = targets.layout;
+        double weight = targets.weight(row, node);
+        for (int output = 0; output < layout.n_outputs; ++output) {
+            double amount = weighed_target(targets, row, node, output, weight);
+            double excess = ceil(amount - weight * targets.scale.mean[targets.at(node, output)]);
+            add(output, (Sum)amount);
+            if (excess > 0.0) add(layout.n_outputs + output, (Sum)excess);
+        }
+        if (layout.weighted) add(layout.n_bin_sums - 2, (Sum)weight);
+        add(layout.n_bin_sums - 1, (Sum)1);
+    }
+
+    // `sum(index)` gives a bin sum.
+    template <class Get>
+    PORTABLE static Sum weight_of(const Layout& layout, Get sum) {
+        return sum(layout.n_bin_sums - 1 - layout.weighted);
+    }
+
+    template <class Get>
+    PORTABLE static int rows_of(const Layout& layout, Get sum) {
+        return (int)sum(layout.n_bin_sums - 1);
+    }
+
+    // The most by which any part of a bin exceeds its expected sum.
+    template <class Get>
+    PORTABLE static double most_excess(const Layout& layout, int output, double, Get sum) {
+        return (double)sum(layout.n_outputs + output);
+    }
+
+    // Half of the corners of the polygon that a bin's parts lie in: none of its rows, the rows at the greatest target
+    // that the excess allows, and those at the least.
+    PORTABLE static Part corner(int number, Part bin, double excess, double mean, double max_target) {
+        if (number == 0) return {0.0, 0.0};
+        excess += bin.weight * mean * 0x1p-50;  // what rounding took from the rows' expected sums
+        if (number == 1) {
+            double steep = fmin(excess * max_target / fmax(max_target - mean, 0.0), bin.target);
+            return {steep, steep / max_target};
+        }
+        double idle = fmax((excess - bin.target + bin.weight * mean) / mean, 0.0);
+        return {0.0, fmin(idle, bin.weight - bin.target / max_target)};
+    }
+
+    PORTABLE static double weighed_target(const Targets& targets, i64 row, int node, int output, double weight) {
+        double least = Self::least_target(targets, row, node, output);
+        return targets.weigh(fixed_target(targets, row, node, output), weight, least);
+    }
+};

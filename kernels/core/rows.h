@@ -1,0 +1,69 @@
+// The rows' targets and weights in each node's fixed point, as in gputree/criteria/criterion.py.
+// Integers are held as doubles, which is exact up to 2^53.
+#pragma once
+#include "types.h"
+
+// What rounding drops from a row is kept in a second word, in units of 1 / FINE.
+constexpr double FINE = 0x1p20;
+
+// The sizes of the Python criterion.
+struct Layout {
+    int n_outputs;
+    int n_targets;
+    int n_first_classes;  // the classes of the first output, whose sums add up to the weight
+    int n_bin_sums;
+    int n_node_sums;
+    bool weighted;
+    bool whole;
+};
+
+// Each node's fixed point. Null for classes whose weights are whole.
+struct Scale {
+    const int* weight_shift;
+    const int* shift;
+    const double* max_target;
+    const double* origin;  // [nodes, outputs], as are the rest
+    const double* offset;
+    const double* highest;
+    const double* mean;
+};
+
+// A sum, and its second word.
+struct Words {
+    double coarse;
+    double fine;
+
+    PORTABLE void add(Words other) { coarse += other.coarse, fine += other.fine; }
+};
+
+struct Targets {
+    const int* labels;  // [rows, outputs]; one of this and the next is null
+    const double* values;
+    const double* weights;
+    const int* first_target;  // of each output
+    const int* output_of_target;
+    Scale scale;
+    Layout layout;
+
+    PORTABLE i64 at(i64 row_or_node, int output) const { return row_or_node * layout.n_outputs + output; }
+
+    PORTABLE double unrounded_weight(i64 row, int node) const {
+        if (!layout.weighted) return 1.0;
+        return layout.whole ? weights[row] : ldexp(weights[row], scale.weight_shift[node]);
+    }
+
+    PORTABLE double weight(i64 row, int node) const {
+        return layout.weighted ? fmax(rint(unrounded_weight(row, node)), 1.0) : 1.0;
+    }
+
+    // Whole weights multiply a rounded value, so that they act exactly as repeated rows.
+    PORTABLE double weigh(double value, double weight, double least) const {
+        return layout.whole ? fmax(rint(value), least) * weight : fmax(rint(weight * value), least);
+    }
+
+    PORTABLE Words words(i64 row, int node, double value, double least) const {
+        double rounded = weight(row, node), coarse = weigh(value, rounded, least);
+        if (layout.whole) return {coarse, rint((value - fmax(rint(value), least)) * FINE) * rounded};
+        return {coarse, rint((unrounded_weight(row, node) * value - coarse) * FINE)};
+    }
+};

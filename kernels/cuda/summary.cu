@@ -1,0 +1,123 @@
+// What the builder needs of whole nodes: the ranges of their targets and features, and their sums. One warp a tile.
+#include "../core/keys.h"
+#include "../core/rows.h"
+#include "tiles.cuh"
+
+constexpr int NO_CLASS = 0x7fffffff;
+
+// `low` and `high` are [nodes, outputs]. `weight` is the total of whole weights, else the key of the largest.
+extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
+    target_ranges(Tiles tiles, Targets targets, i64* low, i64* high, u64* weight) {
+    if (warp_number() >= tiles.n_tiles) return;
+    Tile tile = tiles.at(warp_number());
+    const Layout& layout = targets.layout;
+    for (int output = 0; Criterion::IS_REGRESSION && output < layout.n_outputs; ++output) {
+        i64 least = EMPTY_LOW, greatest = EMPTY_HIGH, cell = targets.at(tile.node, output);
+        for (int i = lane(); i < tile.count; i += WARP) {
+            i64 key = key_of(targets.values[targets.at(tile.rows[i], output)]);
+            least = min(least, key), greatest = max(greatest, key);
+        }
+        least = warp_min(least), greatest = warp_max(greatest);
+        if (lane() == 0) lower_to(low + cell, least), raise_to(high + cell, greatest);
+    }
+    u64 own = 0;
+    for (int i = lane(); i < tile.count; i += WARP) {
+        double row_weight = layout.weighted ? targets.weights[tile.rows[i]] : 1.0;
+        own = layout.whole ? own + (u64)row_weight : max(own, (u64)key_of(row_weight));
+    }
+    own = layout.whole ? warp_sum(own) : warp_max(own);
+    if (lane() == 0) layout.whole ? atomicAdd(weight + tile.node, own) : atomicMax(weight + tile.node, own);
+}
+
+// One node's sums within [words, node sums, nodes].
+struct NodeSums {
+    i64* first;
+    i64 n_nodes;
+    int n_sums;
+
+    // Adds all lanes' words to one sum.
+    __device__ void add(int index, Words own) const {
+        i64 coarse = Criterion::COUNTING ? warp_sum((int)own.coarse) : (i64)warp_sum(own.coarse);
+        if (lane() == 0) atomicAdd((u64*)first + index * n_nodes, (u64)coarse);
+        if (Criterion::COUNTING) return;
+        i64 fine = (i64)warp_sum(own.fine);
+        if (lane() == 0 && fine) atomicAdd((u64*)first + (n_sums + index) * n_nodes, (u64)fine);
+    }
+};
+
+// Takes the tile's classes one at a time, so that the work follows the classes present.
+template <class C>
+__device__ inline void sum_classes(Tile tile, const Targets& targets, int output, NodeSums out) {
+    int classes[ROWS_PER_LANE];
+#pragma unroll
+    for (int turn = 0; turn < ROWS_PER_LANE; ++turn) {
+        int i = turn * WARP + lane();
+        classes[turn] = i < tile.count ? C::class_of(targets, tile.rows[i], output) : NO_CLASS;
+    }
+    for (int current = -1;;) {
+        int next = NO_CLASS;
+#pragma unroll
+        for (int turn = 0; turn < ROWS_PER_LANE; ++turn)
+            if (classes[turn] > current) next = min(next, classes[turn]);
+        current = warp_min(next);
+        if (current == NO_CLASS) return;
+        Words own = {0.0, 0.0};
+#pragma unroll
+        for (int turn = 0; turn < ROWS_PER_LANE; ++turn)
+            if (classes[turn] == current)
+                own.add(C::COUNTING ? Words{1.0, 0.0}
+                                    : targets.words(tile.rows[turn * WARP + lane()], tile.node, 1.0, 0.0));
+        out.add(current, own);
+    }
+}
+
+template <class C>
+__device__ inline void sum_output(Tile tile, const Targets& targets, int output, NodeSums out) {
+    if constexpr (C::IS_REGRESSION) {
+        Words sum = {0.0, 0.0}, spread = {0.0, 0.0};
+        for (int i = lane(); i < tile.count; i += WARP) {
+            int row = tile.rows[i];
+            double target = C::fixed_target(targets, row, tile.node, output);
+            sum.add(targets.words(row, tile.node, target, C::least_target(targets, row, tile.node, output)));
+            spread.add(targets.words(row, tile.node, C::spread(targets, target, tile.node, output), 0.0));
+        }
+        out.add(output, sum);
+        out.add(targets.layout.n_outputs + output, spread);
+    } else {
+        sum_classes<C>(tile, targets, output, out);
+    }
+}
+
+// `sums` is [words, node sums, nodes]. Only sums that were rounded have a second word.
+extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
+    node_sums(Tiles tiles, Targets targets, i64* sums) {
+    if (warp_number() >= tiles.n_tiles) return;
+    Tile tile = tiles.at(warp_number());
+    NodeSums out = {sums + tile.node, tiles.n_nodes, targets.layout.n_node_sums};
+    for (int output = 0; output < targets.layout.n_outputs; ++output) sum_output<Criterion>(tile, targets, output, out);
+    if (Criterion::IS_REGRESSION) {
+        Words weight = {0.0, 0.0};
+        for (int i = lane(); i < tile.count; i += WARP) weight.add(targets.words(tile.rows[i], tile.node, 1.0, 0.0));
+        out.add(out.n_sums - 1, weight);
+    }
+}
+
+// One lane a feature. `features` and the outputs are [nodes, per_node].
+extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
+    feature_ranges(Tiles tiles, Matrix X, const int* features, i64 per_node, i64* low, i64* high, int* has_missing) {
+    if (warp_number() >= tiles.n_tiles) return;
+    Tile tile = tiles.at(warp_number());
+    for (i64 pair = tile.node * per_node + lane(); pair < (tile.node + 1) * per_node; pair += WARP) {
+        i64 least = EMPTY_LOW, greatest = EMPTY_HIGH;
+        int feature = features[pair];
+        bool missing = false;
+        for (int i = 0; i < tile.count; ++i) {
+            i64 key = X.key(tile.rows[i], feature);
+            if (key == MISSING_KEY) missing = true;
+            else least = min(least, key), greatest = max(greatest, key);
+        }
+        lower_to(low + pair, least);
+        raise_to(high + pair, greatest);
+        if (missing) atomicOr(has_missing + pair, 1);
+    }
+}
