@@ -45,13 +45,14 @@ def make_shards(
         for part, own, start in zip(parts, chosen, ends - n_rows, strict=True)
         if len(own)
     ]
-    bins = pool.submit(_choose_bins, settings, *samples)
+    # Before the joins are submitted: one that is queued may be taken by another worker.
+    (bins,) = pool.fetch([pool.submit(_choose_bins, settings, *samples)])
 
     shards = [
         pool.submit_to(worker, _join, *(parts[number] for number in numbers))
         for worker, numbers in deal(n_rows, pool.holders(parts), pool.workers()).items()
     ]
-    return Shards(shards, Job(settings, criterion, next(pool.fetch([bins])), plan), int(n_rows.sum()))
+    return Shards(shards, Job(settings, criterion, bins, plan), int(n_rows.sum()))
 
 
 def deal(n_rows: Array, holders: Sequence[Sequence[str]], workers: Sequence[str]) -> dict[str, list[int]]:

@@ -30,6 +30,7 @@ def run(name, *arguments, blocks=1, threads=64, shared_mem=256):
         ("plus_for_atomic", 1, "race on `out` at byte 0.* by another thread of the block"),
         ("plus_for_atomic_between_blocks", 2, "race on `out` at byte 0.* by another block"),
         ("plain_look_before_atomic", 1, "race on `out`.* read with no barrier after the atomic"),
+        ("volatile_look_at_shared", 1, "race on static shared memory"),
         ("byte_within_a_neighbours_word", 1, "race on `out` at byte 3"),
         ("write_past_the_end", 1, "out-of-bounds write of 4 bytes at byte 256 of `out`.* thread 63"),
         ("read_before_the_start", 1, "out-of-bounds read of 4 bytes at byte -4 of `in`.* thread 0"),

@@ -129,6 +129,8 @@ class ShardedBackend(Backend):
             )  # one last split does not repay a move
         if leaving.any():
             self._aside.append(self._submit("rows_of", frontier.nodes[leaving]))
+            # Wait for them: an idle worker may take a step that is queued, and the whole shard with it.
+            list(self._pool.fetch([self._pool.submit(len, rows) for rows in self._aside[-1]]))
         return leaving
 
     def finish_subtrees(

@@ -29,6 +29,12 @@ FAULTY(shuffle_for_warp_barrier) {
 FAULTY(plus_for_atomic) { out[0] += in[threadIdx.x]; }
 FAULTY(plus_for_atomic_between_blocks) { if (threadIdx.x == 0) out[0] += 1; }
 FAULTY(plain_look_before_atomic) { if (out[0] > -1000) atomicMin(out, -(int)threadIdx.x); }
+FAULTY(volatile_look_at_shared) {
+    __shared__ int least;
+    if (threadIdx.x == 0) least = 0;
+    __syncthreads();
+    if (*(volatile int*)&least > -1000) atomicMin(&least, -(int)threadIdx.x);
+}
 FAULTY(byte_within_a_neighbours_word) {
     if (threadIdx.x == 0) out[0] = 1;
     if (threadIdx.x == 1) ((u8*)out)[3] = 1;

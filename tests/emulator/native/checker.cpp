@@ -106,6 +106,8 @@ void check(const void* pointer, size_t size, Kind kind, void* caller) {
         if (kind == READ && address >= launch->image_start && address < launch->image_end) return;
         fail_bounds(address, size, kind);
     }
+    // compute-sanitizer's racecheck watches shared memory, and may make no exception for volatile.
+    if (kind == VOLATILE_READ && region->shared) kind = READ;
     bool writes = kind == WRITE || kind == ATOMIC;
     if (writes && region->read_only) fail("%s on the const argument %s", KIND_NAMES[kind], region->name);
     if (!region->read_only) check_races(*region, address, size, kind, (char*)caller - launch->image_start);
