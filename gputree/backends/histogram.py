@@ -89,13 +89,17 @@ class Histogram(NamedTuple):
             self.node[pairs], self.feature[pairs], offsets - offsets[0], sums, ranges - used.start, low, high
         )
 
+    def running_sums(self) -> Array:
+        """Of all bins before each place and the end. They may wrap round, which a difference undoes."""
+        running = np.zeros((len(self.sums), self.offsets[-1] + 1), self.sums.dtype)
+        np.cumsum(self.sums, axis=1, out=running[:, 1:])
+        return running
+
     def open_bins(self, criterion: Criterion, chosen: Array) -> OpenBins:
         """``chosen`` holds rising places in `sums`."""
-        pair = self.offsets.searchsorted(chosen, "right") - 1
+        pair, running = self.offsets.searchsorted(chosen, "right") - 1, self.running_sums()
         first, inside = self.offsets[pair], self.sums[:, chosen]
-        # It may wrap round, which the difference undoes.
-        running = self.sums.cumsum(axis=1, dtype=self.sums.dtype)
-        before = running[:, chosen] - inside - running[:, first] + self.sums[:, first]
+        before = running[:, chosen] - running[:, first]
         at, missing = chosen - first + self.range_offsets[pair], self.sums[:, self.offsets[pair + 1] - 1]
         n_rows = criterion.unpack(inside).n_rows
         return OpenBins(

@@ -15,7 +15,7 @@ from gputree.backends.numpy.bin import Codes, encode
 from gputree.backends.numpy.categories import scan_categories
 from gputree.backends.numpy.partition import NodeRows, partition
 from gputree.backends.numpy.refine import collect, histogram_members, sort_members
-from gputree.backends.numpy.scan import FilledBins, Scorer, scan_edges
+from gputree.backends.numpy.scan import Scorer, scan_edges
 from gputree.backends.placement import data_on_host, to_host
 from gputree.backends.plan import (
     FEWEST_BLOCK_CELLS,
@@ -43,7 +43,7 @@ TUNING = Tuning(
     refine_rows=1 << 16,
     small_node_rows=64,
     small_bin_rows=1 << 13,
-    block_cells=1 << 16,
+    block_cells=1 << 18,
 )
 # Peaks, from tracemalloc: for a cell of a block, a sum of an open bin's row, and a row on its way to a leaf.
 _BLOCK_CELL_BYTES = 160
@@ -132,22 +132,17 @@ class NumpyBackend(LocalBackend):
         )
 
     def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
-        scorer, bounded = Scorer(self.criterion, self._settings, frontier, best), []
+        scorer, block_cells = Scorer(self.criterion, self._settings, frontier, best), self._tuning.block_cells
+        bounded = []
         with np.errstate(all="ignore"):  # sides of no weight divide by zero, and are masked afterwards
-            for pairs in slices_by_cost(
-                np.diff(histogram.offsets) * len(histogram.sums), self._tuning.block_cells
-            ):
-                part = histogram.take(pairs)
-                bins = FilledBins.of(self.criterion, part)
-                if self._categorical[part.feature].any():
-                    by_set = self._categorical.take(bins.feature)
-                    scan_categories(scorer, bins.take(np.flatnonzero(by_set)), self._tuning.block_cells)
-                    bins = bins.take(np.flatnonzero(~by_set))
-                if len(bins.place):
-                    place, node, bound = scan_edges(scorer, part, bins)
-                    bounded.append((place + histogram.offsets[pairs.start], node, bound))
-        needed = scorer.needed(scorer.best.score)
-        still_open = [place[bound >= needed[node]] for place, node, bound in bounded]
+            for pairs in slices_by_cost(np.diff(histogram.offsets) * len(histogram.sums), 2 * block_cells):
+                part, first = histogram.take(pairs), histogram.offsets[pairs.start]
+                if (by_set := self._categorical[part.feature]).any():
+                    scan_categories(scorer, part, by_set, block_cells)
+                bounded += [
+                    (first + bins, *rest) for bins, *rest in scan_edges(scorer, part, np.flatnonzero(~by_set))
+                ]
+        still_open = [bins[bound >= scorer.needed(node)] for bins, node, bound in bounded]
         return scorer.best, np.unique(np.concatenate([np.empty(0, np.intp), *still_open]))
 
     def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
