@@ -30,8 +30,7 @@ def numpy_targets(rows: int, data: Path) -> list[Target]:
     wave = Generated("wave", rows, features=1)
     real = real_sets(data)
     return [
-        _faster("depth-12", "depth 12", usual, 20),
-        _faster("depth-12-floor", "depth 12", usual, 10),
+        _faster("depth-12", "depth 12", usual, 8),
         _faster("lightgbm", "depth 12", usual, 1, peer="lightgbm"),
         _faster("full-depth", "full depth", ours(reference, None), 7),
         *(

@@ -7,3 +7,8 @@ from gputree.criteria.poisson import Poisson
 from gputree.criteria.squared_error import SquaredError
 
 CRITERIA: dict[str, type[Criterion]] = {kind.name: kind for kind in (Gini, Entropy, SquaredError, Poisson)}
+
+
+def names_of(family: type) -> tuple[str, ...]:
+    """Those of `Classification` or of `Regression`."""
+    return tuple(name for name, kind in CRITERIA.items() if issubclass(kind, family))

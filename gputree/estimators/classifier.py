@@ -11,6 +11,8 @@ from sklearn.utils import metadata_routing
 from gputree.arrays import AnyArray, Array
 from gputree.backends import device_of
 from gputree.builder.growth import grow_tree
+from gputree.criteria import names_of
+from gputree.criteria.classification import Classification
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseTree
 from gputree.estimators.training import encode_labels, prepare_fit, read_training_rows
@@ -25,7 +27,7 @@ class BaseClassifier(ClassifierMixin, BaseTree):
     criterion: str = "gini"
     class_weight: Any = None
 
-    _criteria: ClassVar = ("gini", "entropy", "log_loss")
+    _criteria: ClassVar = (*names_of(Classification), "log_loss")
     __metadata_request__predict_proba: ClassVar = {"check_input": metadata_routing.UNUSED}
 
     def __sklearn_tags__(self) -> Any:

@@ -13,6 +13,8 @@ from gputree.backends import device_of
 from gputree.builder.growth import grow_tree
 from gputree.columns.encode import encode
 from gputree.columns.table import read_table
+from gputree.criteria import names_of
+from gputree.criteria.regression import Regression
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseTree
 from gputree.estimators.training import prepare_fit, read_training_rows
@@ -26,7 +28,7 @@ class BaseRegressor(RegressorMixin, BaseTree):
 
     criterion: str = "squared_error"
 
-    _criteria: ClassVar = ("squared_error", "poisson")
+    _criteria: ClassVar = names_of(Regression)
 
     def predict(self, X: Any, check_input: bool = True) -> AnyArray:
         """The mean target of each row's leaf."""
