@@ -1,6 +1,7 @@
 """The real compiler accepts every kernel, and agrees with the host about every struct's layout."""
 
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -73,8 +74,16 @@ def compiled(name, architecture):
     return compile_or_skip(architecture, SOURCES[name], OPTIONS)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("name", SOURCES)
+def marks(name, architecture):
+    """Two criteria take both widths of sum, both kinds of target and both scores to every architecture."""
+    criterion = name.partition(".cu:")[2]
+    return [] if architecture == 90 or criterion in ("", "Gini<u32>", "Poisson<u64>") else [pytest.mark.slow]
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    [pytest.param(*case, marks=marks(*case)) for case in product(SOURCES, ARCHITECTURES)],
+)
 def test_compiles_without_warnings(name, architecture):
     result = compiled(name, architecture)
     assert result.warnings == []

@@ -11,5 +11,14 @@ RECORDED = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_tree_is_the_recorded_one(case, backend, fast_emulation):
-    assert fingerprint(fit(case, backend=backend)) == RECORDED[case]
+def test_numpy_grows_the_recorded_tree(case):
+    assert fingerprint(fit(case, backend="numpy")) == RECORDED[case]
+
+
+# Every seventh case meets each criterion, splitter and trait.
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, marks=[pytest.mark.slow] if number % 7 else []) for number, case in enumerate(CASES)],
+)
+def test_cuda_grows_the_recorded_tree(case, cuda, fast_emulation):
+    assert fingerprint(fit(case, backend="cuda")) == RECORDED[case]
