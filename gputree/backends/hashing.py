@@ -34,18 +34,22 @@ def priority(paths: Array, features: Array) -> Array:
     return feature_hash(paths, features) & ~FEATURE_BITS | features.astype(np.uint64)
 
 
-def shuffled_features(paths: Array, places: Array, n_features: int) -> Array:
-    """[nodes, places]: the features at some places of each node's own permutation of all features.
+def shuffled_features(paths: Array, n_drawn: int, n_features: int) -> Array:
+    """[nodes, n_drawn]: the start of each node's own permutation of all features.
 
-    This is the swap-or-not shuffle of Hoang, Morris and Rogaway, which finds one place without the others.
+    It is the Fisher-Yates shuffle, whose step t swaps place t with a later one. Each draw is traced back
+    through the swaps before it, so that no table of all features is made.
     """
-    size = np.uint64(n_features)
-    features, key = places.astype(np.uint64), ~paths[:, None]
-    # A feature stays put with a chance of 2**-rounds, which must be small beside 1 / n_features.
-    for _ in range(n_features.bit_length() + 10):
-        key = mix(key)
-        partner = key % size + size - features
-        partner -= size * (partner >= size)
-        swaps = mix(key ^ np.maximum(features, partner)) >> np.uint64(63)
-        features = np.where(swaps, partner, features)
-    return features.astype(np.intp)
+    steps = np.arange(n_drawn)
+    hashes = feature_hash(mix(~paths)[:, None], steps)
+    place = (steps + (hashes % (n_features - steps).astype(np.uint64)).astype(np.intp)).ravel()
+    node, step = np.divmod(np.arange(len(place)), n_drawn)
+    swaps = np.append(-1, np.sort((node * n_features + place) * n_drawn + step))
+    tracing = np.arange(len(place))
+    while len(tracing):
+        # The last earlier step that swapped with this place brought what its own place held.
+        first = (node[tracing] * n_features + place[tracing]) * n_drawn
+        earlier = swaps[swaps.searchsorted(first + step[tracing]) - 1] - first
+        tracing = tracing[earlier >= 0]
+        place[tracing] = step[tracing] = earlier[earlier >= 0]
+    return place.reshape(len(paths), n_drawn)

@@ -22,7 +22,7 @@ def find_drawn_splits(backend: Backend, settings: Settings, frontier: Frontier) 
     for part in slices(len(frontier.nodes), _TABLE_CELLS // n_drawn):
         nodes = frontier.take(part)
         if n_drawn < n_features:
-            features = shuffled_features(nodes.path, np.arange(n_drawn), n_features)
+            features = shuffled_features(nodes.path, n_drawn, n_features)
         else:
             features = np.tile(np.arange(n_features), (len(nodes.path), 1))
         splits.put(part, _search(backend, settings, nodes, features))
@@ -44,9 +44,9 @@ def _first_varying(
     feature, place = np.full((2, len(frontier.nodes)), -1)
     first, end = 0, n_drawn
     while first < n_features and len(waiting := np.flatnonzero(place < 0)):
-        for part in slices(len(waiting), _TABLE_CELLS // (end - first)):
+        for part in slices(len(waiting), _TABLE_CELLS // end):
             nodes = waiting[part]
-            drawn = shuffled_features(frontier.path[nodes], np.arange(first, end), n_features)
+            drawn = shuffled_features(frontier.path[nodes], end, n_features)[:, first:]
             low, high, has_missing = backend.feature_ranges(frontier.nodes[nodes], drawn)
             varies = (low < high) | (has_missing & (low == high))
             found = np.flatnonzero(varies.any(axis=1))

@@ -15,9 +15,11 @@ from gputree.cli.flags import help_panel
 from gputree.cli.messages import CommandError, listed, quoted
 from gputree.cli.scoring import FEWEST_ROWS
 from gputree.cli.target import Task
+from gputree.criteria import CRITERIA, names_of
+from gputree.criteria.regression import Regression
 
-REGRESSION_CRITERIA = ("squared_error", "poisson")
-Criterion = Literal["gini", "entropy", "log_loss", "squared_error", "poisson"]
+REGRESSION_CRITERIA = names_of(Regression)
+Criterion = Literal[*CRITERIA, "log_loss"]  # type: ignore[valid-type]
 tree_option = help_panel("The tree")
 machine_option = help_panel("The machine (none of these changes the result)")
 
@@ -83,7 +85,8 @@ class TreeFlags:
     criterion: Annotated[
         Criterion | None,
         tree_option(
-            metavar="NAME", help="gini (default), entropy, log_loss; squared_error (default), poisson."
+            metavar="NAME",
+            help=f"{', '.join(CRITERIA)} or log_loss. The defaults are gini and squared_error.",
         ),
     ] = None
     splitter: Annotated[

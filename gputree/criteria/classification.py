@@ -42,8 +42,7 @@ class Classification(Criterion):
         self, y: Array, weights: Array | None, scale: Scale, nodes: Array
     ) -> Iterator[Increment]:
         weight, _ = self._fixed_weights(weights, scale, nodes)
-        for labels, first in zip(y.T, self.first_target, strict=True):
-            yield labels + first, weight
+        yield y.T + self.first_target[:, None], weight
         if self.weighted:
             yield self.n_targets, 1
 
@@ -51,10 +50,10 @@ class Classification(Criterion):
         self, y: Array, weights: Array | None, scale: Scale, nodes: Array
     ) -> Iterator[Increment]:
         weight, unrounded = self._fixed_weights(weights, scale, nodes)
-        for labels, first in zip(y.T, self.first_target, strict=True):
-            yield labels + first, weight
-            if not self.whole:
-                yield labels + (first + self.n_node_sums), second_word(unrounded - weight)
+        classes = y.T + self.first_target[:, None]
+        yield classes, weight
+        if not self.whole:
+            yield classes + self.n_node_sums, second_word(unrounded - weight)
 
     def summarise(self, words: Array, scale: Scale, ranges: TargetRanges | None) -> Summary:
         coarse, fine = words[0], words[0] if self.whole else both_words(words)

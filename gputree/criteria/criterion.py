@@ -23,7 +23,7 @@ MAX_WHOLE_WEIGHT = 2.0**31
 # Candidates and bins within this share of the best score stay in the running.
 RELATIVE_MARGIN = 1e-9
 
-# Which sum each row adds to, and how much.
+# Which sums the rows add to, and how much. Both broadcast to [sums that a row adds to, rows].
 Increment = tuple[Array | int, Array | int]
 
 
@@ -93,6 +93,8 @@ class Criterion(ABC):
     # A score grows with this power of the targets' scale, and is in this many units of the impurity.
     degree: ClassVar[int] = 2
     unit: ClassVar[float] = 1.0
+    # Whether no target may be negative, and each output needs a positive one.
+    needs_positive_sums: ClassVar[bool] = False
 
     @classmethod
     def of(cls, n_classes: tuple[int, ...], whole_weight: float | None) -> "Criterion":

@@ -5,11 +5,12 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.criteria.criterion import Scale, Sums, TargetRanges
 from gputree.criteria.divergence import DivergenceScore, divergence
-from gputree.criteria.regression import Regression
+from gputree.criteria.regression import Regression, of_rows
 
 
 class Poisson(DivergenceScore, Regression):
     name = "poisson"
+    needs_positive_sums = True
 
     def scale(self, n_rows: Array, ranges: TargetRanges | None) -> Scale:
         assert ranges is not None
@@ -19,12 +20,12 @@ class Poisson(DivergenceScore, Regression):
         offset = np.where(low < high, np.ldexp(low * (low < high), shift), low > 0)
         return scale._replace(offset=offset, highest=np.maximum(np.ldexp(high - low, shift), 1.0))
 
-    def least_target(self, y: Array, scale: Scale, nodes: Array, output: int) -> Array:
+    def least_target(self, y: Array, scale: Scale, nodes: Array) -> Array:
         """A positive target must not round to nothing."""
-        return (y > 0) & (scale.offset[:, output].take(nodes) == 0)
+        return (y.T > 0) & (of_rows(scale.offset, nodes) == 0)
 
-    def spread(self, target: Array, scale: Scale, nodes: Array, output: int) -> Array:
-        highest, offset = scale.highest[:, output].take(nodes), scale.offset[:, output].take(nodes)
+    def spread(self, target: Array, scale: Scale, nodes: Array) -> Array:
+        highest, offset = of_rows(scale.highest, nodes), of_rows(scale.offset, nodes)
         return divergence(target + offset, highest + offset, target - highest)
 
     def impurity(self, mean: Array, spread: Array, scale: Scale) -> Array:
@@ -32,7 +33,7 @@ class Poisson(DivergenceScore, Regression):
         return np.ldexp(spread - of_mean, -scale.shift[:, None])
 
     def offset(self, scale: Scale, nodes: Array) -> Array:
-        return scale.offset.T.take(nodes, axis=1)
+        return of_rows(scale.offset, nodes)
 
     def allows(self, left: Sums, total: Sums, offset: Array | float) -> Array | bool:
         both_positive = (left.targets > 0) & (left.targets < total.targets) | (offset > 0)

@@ -28,14 +28,14 @@ from gputree.criteria.criterion import (
 
 class Regression(Criterion):
     @abstractmethod
-    def spread(self, target: Array, scale: Scale, nodes: Array, output: int) -> Array:
-        """What a target in fixed point adds to the sum that `impurity` is taken from."""
+    def spread(self, target: Array, scale: Scale, nodes: Array) -> Array:
+        """What targets in fixed point, [outputs, rows], add to the sum that `impurity` is taken from."""
 
     @abstractmethod
     def impurity(self, mean: Array, spread: Array, scale: Scale) -> Array:
         """[nodes, outputs], from the means of the targets and of their spreads, in fixed point."""
 
-    def least_target(self, y: Array, scale: Scale, nodes: Array, output: int) -> Array | float:
+    def least_target(self, y: Array, scale: Scale, nodes: Array) -> Array | float:
         """What a target may be rounded down to."""
         return 0.0
 
@@ -62,13 +62,10 @@ class Regression(Criterion):
     def bin_increments(
         self, y: Array, weights: Array | None, scale: Scale, nodes: Array
     ) -> Iterator[Increment]:
-        weight, _ = self._fixed_weights(weights, scale, nodes)
-        for output, values in enumerate(y.T):
-            target = self._fixed_targets(values, scale, nodes, output)
-            amount = self._weigh(target, weight, self.least_target(values, scale, nodes, output))
-            excess = np.ceil(amount - weight * scale.mean[:, output].take(nodes))
-            yield output, amount
-            yield self.n_outputs + output, np.maximum(excess, 0.0)
+        (weight, _), outputs = self._fixed_weights(weights, scale, nodes), np.arange(self.n_outputs)[:, None]
+        amount = self._weigh(_fixed_targets(y, scale, nodes), weight, self.least_target(y, scale, nodes))
+        yield outputs, amount
+        yield self.n_outputs + outputs, np.maximum(np.ceil(amount - weight * of_rows(scale.mean, nodes)), 0.0)
         if self.weighted:
             yield self.n_bin_sums - 2, weight
         yield self.n_bin_sums - 1, 1
@@ -78,7 +75,7 @@ class Regression(Criterion):
     ) -> Iterator[Increment]:
         weight, unrounded = self._fixed_weights(weights, scale, nodes)
 
-        def words(index: int, value: Array, least: Array | float) -> Iterator[Increment]:
+        def words(index: Array, value: Array, least: Array | float) -> Iterator[Increment]:
             coarse = self._weigh(value, weight, least)
             yield index, coarse
             if self.whole:
@@ -89,16 +86,12 @@ class Regression(Criterion):
             else:
                 yield self.n_node_sums + index, second_word(unrounded * value - coarse)
 
-        for output, values in enumerate(y.T):
-            target = self._fixed_targets(values, scale, nodes, output)
-            yield from words(output, target, self.least_target(values, scale, nodes, output))
-            yield from words(self.n_outputs + output, self.spread(target, scale, nodes, output), 0.0)
+        target, outputs = _fixed_targets(y, scale, nodes), np.arange(self.n_outputs)[:, None]
+        yield from words(outputs, target, self.least_target(y, scale, nodes))
+        yield from words(self.n_outputs + outputs, self.spread(target, scale, nodes), 0.0)
         yield self.n_node_sums - 1, weight
         if not self.whole:
             yield 2 * self.n_node_sums - 1, second_word(unrounded - weight)
-
-    def _fixed_targets(self, y: Array, scale: Scale, nodes: Array, output: int) -> Array:
-        return np.ldexp(y - scale.origin[:, output].take(nodes), scale.shift.take(nodes))
 
     def _weigh(self, value: Array, weight: Array | int, least: Array | float) -> Array:
         """Whole weights multiply a rounded value, so that they act exactly as repeated rows."""
@@ -143,3 +136,12 @@ class Regression(Criterion):
             np.maximum((excess - target + weight * mean) / mean, 0.0), weight - target / max_target
         )
         return [(steep, steep / max_target), (0.0, idle)]
+
+
+def of_rows(by_node: Array, nodes: Array) -> Array:
+    """From [nodes, outputs] to [outputs, rows]."""
+    return by_node.take(nodes, axis=0).T
+
+
+def _fixed_targets(y: Array, scale: Scale, nodes: Array) -> Array:
+    return np.ldexp(y.T - of_rows(scale.origin, nodes), scale.shift.take(nodes))

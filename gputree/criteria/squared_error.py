@@ -10,7 +10,7 @@ from gputree.criteria.regression import Regression
 class SquaredError(Regression):
     name = "squared_error"
 
-    def spread(self, target: Array, scale: Scale, nodes: Array, output: int) -> Array:
+    def spread(self, target: Array, scale: Scale, nodes: Array) -> Array:
         return target * (target / scale.max_target.take(nodes))
 
     def impurity(self, mean: Array, spread: Array, scale: Scale) -> Array:

@@ -102,9 +102,11 @@ class DaskPool:
     def _submit(self, function: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Future:
         futures = [value for value in arguments if isinstance(value, Future)]
         key = f"gputree_{funcname(function).strip('_')}-{uuid4().hex}"
-        future = self._client.submit(
-            _Call(function, arguments), *futures, key=key, retries=RETRIES, **options
-        )
+        # Dask takes a large argument for a user's data sent by mistake. Ours is a merged histogram.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            future = self._client.submit(
+                _Call(function, arguments), *futures, key=key, retries=RETRIES, **options
+            )
         self.held.add(future)
         return future
 

@@ -31,6 +31,7 @@ from gputree.columns.profile import (
     profile_table,
 )
 from gputree.columns.table import Table
+from gputree.criteria import CRITERIA
 from gputree.estimators import inputs
 from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
 from gputree.estimators.parameters import make_settings
@@ -153,7 +154,7 @@ def encode_rows(rows: TrainingRows, plan: FitPlan) -> Data:
 
 def find_support(data: Data, criterion: str) -> Support:
     positive_outputs = []
-    if criterion == "poisson":
+    if CRITERIA[criterion].needs_positive_sums:
         if data.targets.min().item() < 0:
             raise ValueError("Some value(s) of y are negative, which Poisson regression does not allow.")
         for output in range(data.targets.shape[1]):

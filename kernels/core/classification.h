@@ -27,21 +27,21 @@ struct Classification {
     template <class Add>
     PORTABLE static void bin_increments(const Targets& targets, i64 row, int node, Add add) {
         Sum weight = row_weight(targets, row, node);
-        for (int output = 0; output < targets.layout.n_outputs; ++output) add(class_of(targets, row, output), weight);
-        if (!COUNTING) add(targets.layout.n_targets, (Sum)1);
+        for (int output = 0; output < targets.dims.n_outputs; ++output) add(class_of(targets, row, output), weight);
+        if (!COUNTING) add(targets.dims.n_targets, (Sum)1);
     }
 
     // `sum(index)` gives a bin sum.
     template <class Get>
-    PORTABLE static Sum weight_of(const Layout& layout, Get sum) {
+    PORTABLE static Sum weight_of(const Dimensions& dims, Get sum) {
         Sum weight = 0;
-        for (int target = 0; target < layout.n_first_classes; ++target) weight += sum(target);
+        for (int target = 0; target < dims.n_first_classes; ++target) weight += sum(target);
         return weight;
     }
 
     template <class Get>
-    PORTABLE static int rows_of(const Layout& layout, Get sum) {
-        return (int)(COUNTING ? weight_of(layout, sum) : sum(layout.n_targets));
+    PORTABLE static int rows_of(const Dimensions& dims, Get sum) {
+        return (int)(COUNTING ? weight_of(dims, sum) : sum(dims.n_targets));
     }
 
     PORTABLE static double offset(const Targets&, int, int) { return 0.0; }
@@ -49,7 +49,7 @@ struct Classification {
 
     // The most by which any part of a bin exceeds its expected sum.
     template <class Get>
-    PORTABLE static double most_excess(const Layout&, int target, double mean, Get sum) {
+    PORTABLE static double most_excess(const Dimensions&, int target, double mean, Get sum) {
         return sum(target) * (1.0 - mean);
     }
 

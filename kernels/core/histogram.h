@@ -38,23 +38,23 @@ struct Histogram {
 template <class Criterion>
 struct RunningSums {
     using Sum = typename Criterion::Sum;
-    const Layout& layout;
+    const Dimensions& dims;
     const Sum* sums;
     i64 stride;
     int missing;  // the bin of missing values
 
-    PORTABLE RunningSums(const Histogram& histogram, i64 pair, const Layout& layout)
-        : layout(layout),
+    PORTABLE RunningSums(const Histogram& histogram, i64 pair, const Dimensions& dims)
+        : dims(dims),
           sums((const Sum*)histogram.sums + histogram.start(pair)),
           stride(histogram.n_bins),
           missing(histogram.width(pair) - 1) {}
 
     PORTABLE Sum through(int index, int bin) const { return bin < 0 ? 0 : sums[index * stride + bin]; }
     PORTABLE Sum weight_through(int bin) const {
-        return Criterion::weight_of(layout, [&](int index) { return through(index, bin); });
+        return Criterion::weight_of(dims, [&](int index) { return through(index, bin); });
     }
     PORTABLE int rows_through(int bin) const {
-        return Criterion::rows_of(layout, [&](int index) { return through(index, bin); });
+        return Criterion::rows_of(dims, [&](int index) { return through(index, bin); });
     }
 
     PORTABLE Sum inside(int index, int bin) const { return through(index, bin) - through(index, bin - 1); }

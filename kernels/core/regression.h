@@ -31,33 +31,33 @@ struct Regression {
     // Calls add(index, amount) for what the row adds to each sum of its bin.
     template <class Add>
     PORTABLE static void bin_increments(const Targets& targets, i64 row, int node, Add add) {
-        const Layout& layout = targets.layout;
+        const Dimensions& dims = targets.dims;
         double weight = targets.weight(row, node);
-        for (int output = 0; output < layout.n_outputs; ++output) {
+        for (int output = 0; output < dims.n_outputs; ++output) {
             double amount = weighed_target(targets, row, node, output, weight);
             double excess = ceil(amount - weight * targets.scale.mean[targets.at(node, output)]);
             add(output, (Sum)amount);
-            if (excess > 0.0) add(layout.n_outputs + output, (Sum)excess);
+            if (excess > 0.0) add(dims.n_outputs + output, (Sum)excess);
         }
-        if (layout.weighted) add(layout.n_bin_sums - 2, (Sum)weight);
-        add(layout.n_bin_sums - 1, (Sum)1);
+        if (dims.weighted) add(dims.n_bin_sums - 2, (Sum)weight);
+        add(dims.n_bin_sums - 1, (Sum)1);
     }
 
     // `sum(index)` gives a bin sum.
     template <class Get>
-    PORTABLE static Sum weight_of(const Layout& layout, Get sum) {
-        return sum(layout.n_bin_sums - 1 - layout.weighted);
+    PORTABLE static Sum weight_of(const Dimensions& dims, Get sum) {
+        return sum(dims.n_bin_sums - 1 - dims.weighted);
     }
 
     template <class Get>
-    PORTABLE static int rows_of(const Layout& layout, Get sum) {
-        return (int)sum(layout.n_bin_sums - 1);
+    PORTABLE static int rows_of(const Dimensions& dims, Get sum) {
+        return (int)sum(dims.n_bin_sums - 1);
     }
 
     // The most by which any part of a bin exceeds its expected sum.
     template <class Get>
-    PORTABLE static double most_excess(const Layout& layout, int output, double, Get sum) {
-        return (double)sum(layout.n_outputs + output);
+    PORTABLE static double most_excess(const Dimensions& dims, int output, double, Get sum) {
+        return (double)sum(dims.n_outputs + output);
     }
 
     // Half of the corners of the polygon that a bin's parts lie in: none of its rows, the rows at the greatest target

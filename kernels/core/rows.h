@@ -7,7 +7,7 @@
 constexpr double FINE = 0x1p20;
 
 // The sizes of the Python criterion.
-struct Layout {
+struct Dimensions {
     int n_outputs;
     int n_targets;
     int n_first_classes;  // the classes of the first output, whose sums add up to the weight
@@ -43,27 +43,27 @@ struct Targets {
     const int* first_target;  // of each output
     const int* output_of_target;
     Scale scale;
-    Layout layout;
+    Dimensions dims;
 
-    PORTABLE i64 at(i64 row_or_node, int output) const { return row_or_node * layout.n_outputs + output; }
+    PORTABLE i64 at(i64 row_or_node, int output) const { return row_or_node * dims.n_outputs + output; }
 
     PORTABLE double unrounded_weight(i64 row, int node) const {
-        if (!layout.weighted) return 1.0;
-        return layout.whole ? weights[row] : ldexp(weights[row], scale.weight_shift[node]);
+        if (!dims.weighted) return 1.0;
+        return dims.whole ? weights[row] : ldexp(weights[row], scale.weight_shift[node]);
     }
 
     PORTABLE double weight(i64 row, int node) const {
-        return layout.weighted ? fmax(rint(unrounded_weight(row, node)), 1.0) : 1.0;
+        return dims.weighted ? fmax(rint(unrounded_weight(row, node)), 1.0) : 1.0;
     }
 
     // Whole weights multiply a rounded value, so that they act exactly as repeated rows.
     PORTABLE double weigh(double value, double weight, double least) const {
-        return layout.whole ? fmax(rint(value), least) * weight : fmax(rint(weight * value), least);
+        return dims.whole ? fmax(rint(value), least) * weight : fmax(rint(weight * value), least);
     }
 
     PORTABLE Words words(i64 row, int node, double value, double least) const {
         double rounded = weight(row, node), coarse = weigh(value, rounded, least);
-        if (layout.whole) return {coarse, rint((value - fmax(rint(value), least)) * FINE) * rounded};
+        if (dims.whole) return {coarse, rint((value - fmax(rint(value), least)) * FINE) * rounded};
         return {coarse, rint((unrounded_weight(row, node) * value - coarse) * FINE)};
     }
 };

@@ -27,7 +27,7 @@ constexpr double RELATIVE_MARGIN = 1e-9;
 template <class Criterion>
 struct Scorer {
     const Frontier& frontier;
-    const Layout& layout;
+    const Dimensions& dims;
     const double* sums;
     double weight;
     int n_rows;
@@ -36,8 +36,8 @@ struct Scorer {
 
     PORTABLE Scorer(const Frontier& frontier, int node, int feature)
         : frontier(frontier),
-          layout(frontier.targets.layout),
-          sums(frontier.target_sums + (i64)node * layout.n_targets),
+          dims(frontier.targets.dims),
+          sums(frontier.target_sums + (i64)node * dims.n_targets),
           weight(frontier.weight[node]),
           n_rows(frontier.n_rows[node]),
           node(node),
@@ -67,7 +67,7 @@ struct Scorer {
 
     PORTABLE double term(int target, Part left) const {
         Part total = {sums[target], weight};
-        if (direction && target == layout.n_targets - 1 && !is_monotonic(left, total.minus(left)))
+        if (direction && target == dims.n_targets - 1 && !is_monotonic(left, total.minus(left)))
             return minus_infinity();
         return Criterion::term(left, total, offset(target));
     }
@@ -81,7 +81,7 @@ struct Scorer {
     PORTABLE double score(int left_rows, double left_weight, LeftSum left_sum) const {
         if (!allows(left_rows, left_weight)) return minus_infinity();
         double terms = 0.0;
-        for (int target = 0; target < layout.n_targets; ++target)
+        for (int target = 0; target < dims.n_targets; ++target)
             if (!skips(target)) terms += term(target, {(double)left_sum(target), left_weight});
         return finish(terms, left_weight);
     }
@@ -95,7 +95,7 @@ struct Scorer {
     PORTABLE bool could_reach(double needed, const RunningSums<Criterion>& bins, int bin, bool missing_left) const {
         double before = (double)bins.left_weight(bin - 1, missing_left), inside = (double)bins.weight_inside(bin);
         double squares = 0.0;
-        for (int target = 0; target < layout.n_targets; ++target) {
+        for (int target = 0; target < dims.n_targets; ++target) {
             if (sums[target] == 0.0) continue;
             double mean = sums[target] / weight, start = bins.left(target, bin - 1, missing_left) - before * mean;
             double end = start + (bins.inside(target, bin) - inside * mean), rise = most_excess(bins, bin, target);
@@ -112,7 +112,7 @@ struct Scorer {
         double before_weight = (double)bins.left_weight(bin - 1, missing_left);
         double inside_weight = (double)bins.weight_inside(bin);
         double max_target = Criterion::max_target(frontier.targets, node), peaks = 0.0;
-        for (int target = 0; target < layout.n_targets; ++target) {
+        for (int target = 0; target < dims.n_targets; ++target) {
             if (sums[target] == 0.0) continue;
             Part before = {(double)bins.left(target, bin - 1, missing_left), before_weight};
             Part inside = {(double)bins.inside(target, bin), inside_weight};
@@ -132,6 +132,6 @@ struct Scorer {
 
     PORTABLE double most_excess(const RunningSums<Criterion>& bins, int bin, int target) const {
         auto inside = [&](int index) { return bins.inside(index, bin); };
-        return Criterion::most_excess(layout, target, sums[target] / weight, inside);
+        return Criterion::most_excess(dims, target, sums[target] / weight, inside);
     }
 };

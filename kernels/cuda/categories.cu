@@ -56,7 +56,7 @@ __device__ inline void sort_by_mean(SortedList& list, int count, const Categorie
 __device__ inline Cut try_orders(SortedList& list, int count, const Categories& categories,
                                  const Scorer<Criterion>& scorer) {
     Cut best = Cut::none();
-    for (int target = 0; target < scorer.layout.n_targets; ++target) {
+    for (int target = 0; target < scorer.dims.n_targets; ++target) {
         if (scorer.sums[target] == 0.0) continue;
         sort_by_mean(list, count, categories, target);
         list.score_cuts(count - 1, scorer, categories, NothingBefore{0, 0}, [](int) { return true; });
@@ -77,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     if (node < 0 || !frontier.categorical[feature]) return propose_nothing(candidates + pair);
     SortedList& list = lists[warp_in_block()];
     Scorer<Criterion> scorer(frontier, node, feature);
-    RunningSums<Criterion> bins(histogram, pair, scorer.layout);
+    RunningSums<Criterion> bins(histogram, pair, scorer.dims);
     Categories categories = {bins};
     int count = list_categories(list, categories);
     bool enumerated = count <= MAX_ENUMERATED_CATEGORIES;

@@ -102,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, 1 + Criterion::C
         return add_group([=](int index, int bin, Sum amount) { atomicAdd(out + index * stride + bin, amount); });
 
     int n_bins = (int)(histogram.start(group.first_pair + group.n_pairs) - start);
-    int n_cells = n_bins * targets.layout.n_bin_sums;
+    int n_cells = n_bins * targets.dims.n_bin_sums;
     for (int word = threadIdx.x; word < n_cells * WORDS; word += blockDim.x) block_words[word] = 0;
     __syncthreads();
     add_group(

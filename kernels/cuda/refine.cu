@@ -7,11 +7,11 @@
 // One warp an open pair. A finer histogram starts with the sums before its bin in its first, and those of missing
 // values in its last, so that it is scanned exactly as a node's is.
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
-    list_open_bins(Layout layout, Histogram histogram, const u32* open_sets, const PairStart* starts, i64 n_starts,
+    list_open_bins(Dimensions dims, Histogram histogram, const u32* open_sets, const PairStart* starts, i64 n_starts,
                    i64 small_bin_rows, OpenBin* open_bins, Histogram finer) {
     if (warp_number() >= n_starts) return;
     PairStart next = starts[warp_number()];
-    RunningSums<Criterion> bins(histogram, next.pair, layout);
+    RunningSums<Criterion> bins(histogram, next.pair, dims);
     for (int bin = lane(); bin - lane() < bins.missing; bin += WARP) {
         u32 votes = open_sets[(i64)next.pair * SET_WORDS + bin / WARP];
         if (!votes) continue;
@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
         i64 range = histogram.first_range(next.pair) + bin, low = histogram.low[range], high = histogram.high[range];
         int shift = 64 - __clzll(((u64)high - (u64)low) / (MAX_BINS - 2));
         open_bins[number] = {low, high, next.pair, bin, n_rows, first_member, is_large ? large : -1, shift};
-        for (int index = 0; is_large && index < layout.n_bin_sums; ++index) {
+        for (int index = 0; is_large && index < dims.n_bin_sums; ++index) {
             Sum* run = (Sum*)finer.sums + index * finer.n_bins + (i64)large * MAX_BINS;
             run[0] = bins.through(index, bin - 1);
             run[MAX_BINS - 1] = bins.inside(index, bins.missing);
@@ -68,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     }
 }
 
-struct Rows {
+struct SortedRows {
     static constexpr bool ARE_ROWS = true;
     const Targets& targets;
     int node;
@@ -80,7 +80,7 @@ struct Rows {
 
 // The rows of a small node that have no value, which the sort put last.
 struct MissingRows {
-    const Rows& items;
+    const SortedRows& items;
     const int* rows;
     int n_rows;
     Sum weight;
@@ -110,7 +110,7 @@ struct BinsBefore {
 // Considers the cuts after the first `n_cuts` rows. `n_missing` of the rows in `start` are missing values.
 template <class Start>
 __device__ inline void try_cuts(Cut& best, SortedList& list, int n_cuts, const Scorer<Criterion>& scorer,
-                                const Rows& items, const Start& start, int n_missing) {
+                                const SortedRows& items, const Start& start, int n_missing) {
     list.score_cuts(n_cuts, scorer, items, start, [&](int i) { return list.key[i] != list.key[i + 1]; });
     for (int i = lane(); i < n_cuts; i += WARP)
         best.consider({list.score[i], numeric_rank(list.left_rows[i] - n_missing, n_missing > 0), list.key[i]});
@@ -134,8 +134,8 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     list.sort(open.n_rows);
 
     Scorer<Criterion> scorer(frontier, node, feature);
-    RunningSums<Criterion> bins(histogram, open.pair, scorer.layout);
-    Rows items = {frontier.targets, node};
+    RunningSums<Criterion> bins(histogram, open.pair, scorer.dims);
+    SortedRows items = {frontier.targets, node};
     int n_before = bins.rows_through(open.bin - 1), n_missing = bins.rows_inside(bins.missing);
     Cut best = Cut::none();
     for (int missing_left = 0; missing_left <= (n_missing > 0); ++missing_left) {
@@ -169,7 +169,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     if (list.key[0] == list.key[n_rows - 1]) return propose_nothing(candidates + pair);
 
     Scorer<Criterion> scorer(frontier, node, feature);
-    Rows items = {frontier.targets, node};
+    SortedRows items = {frontier.targets, node};
     int n_present = n_rows - n_missing;
     Cut best = Cut::none();
     for (int missing_left = 0; missing_left <= (n_missing > 0); ++missing_left) {

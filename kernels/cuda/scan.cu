@@ -10,7 +10,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     int node = histogram.pairs.node(pair), feature = histogram.pairs.feature(pair);
     if (node < 0 || frontier.categorical[feature]) return propose_nothing(candidates + pair);
     Scorer<Criterion> scorer(frontier, node, feature);
-    RunningSums<Criterion> bins(histogram, pair, scorer.layout);
+    RunningSums<Criterion> bins(histogram, pair, scorer.dims);
     i64 ranges = histogram.first_range(pair);
     int n_missing = bins.rows_inside(bins.missing);
     Cut best = Cut::none();
@@ -78,7 +78,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     int node = histogram.pairs.node(pair), feature = histogram.pairs.feature(pair);
     if (node < 0) return;
     Scorer<Criterion> scorer(frontier, node, feature);
-    RunningSums<Criterion> bins(histogram, pair, scorer.layout);
+    RunningSums<Criterion> bins(histogram, pair, scorer.dims);
     double needed = best[node].node < 0 ? 0.0 : scorer.needed(best[node].cut.score);
     i64 ranges = histogram.first_range(pair);
     int n_missing = bins.rows_inside(bins.missing), n_open = 0, n_large = 0, small_rows = 0;

@@ -45,7 +45,7 @@ struct SortedList {
                 length, start.n_rows, [&](int item) { return items.n_rows(item); },
                 [&](int i, int sum) { left_rows[i] = sum; });
         }
-        if (!Criterion::COUNTING && scorer.layout.weighted) {
+        if (!Criterion::COUNTING && scorer.dims.weighted) {
             scan(
                 length, start.weight, [&](int item) { return items.weight(item); },
                 [&](int i, Sum sum) { left_weight[i] = sum; });
@@ -54,7 +54,7 @@ struct SortedList {
         }
         for (int i = lane(); i < length; i += WARP)
             score[i] = may_cut(i) && scorer.allows(left_rows[i], left_weight[i]) ? 0.0 : minus_infinity();
-        for (int target = 0; target < scorer.layout.n_targets; ++target) {
+        for (int target = 0; target < scorer.dims.n_targets; ++target) {
             if (scorer.skips(target)) continue;
             scan(
                 length, start.target(target), [&](int item) { return items.target(item, target); },

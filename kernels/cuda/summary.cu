@@ -10,8 +10,8 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     target_ranges(Tiles tiles, Targets targets, i64* low, i64* high, u64* weight) {
     if (warp_number() >= tiles.n_tiles) return;
     Tile tile = tiles.at(warp_number());
-    const Layout& layout = targets.layout;
-    for (int output = 0; Criterion::IS_REGRESSION && output < layout.n_outputs; ++output) {
+    const Dimensions& dims = targets.dims;
+    for (int output = 0; Criterion::IS_REGRESSION && output < dims.n_outputs; ++output) {
         i64 least = EMPTY_LOW, greatest = EMPTY_HIGH, cell = targets.at(tile.node, output);
         for (int i = lane(); i < tile.count; i += WARP) {
             i64 key = key_of(targets.values[targets.at(tile.rows[i], output)]);
@@ -22,11 +22,11 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     }
     u64 own = 0;
     for (int i = lane(); i < tile.count; i += WARP) {
-        double row_weight = layout.weighted ? targets.weights[tile.rows[i]] : 1.0;
-        own = layout.whole ? own + (u64)row_weight : max(own, (u64)key_of(row_weight));
+        double row_weight = dims.weighted ? targets.weights[tile.rows[i]] : 1.0;
+        own = dims.whole ? own + (u64)row_weight : max(own, (u64)key_of(row_weight));
     }
-    own = layout.whole ? warp_sum(own) : warp_max(own);
-    if (lane() == 0) layout.whole ? atomicAdd(weight + tile.node, own) : atomicMax(weight + tile.node, own);
+    own = dims.whole ? warp_sum(own) : warp_max(own);
+    if (lane() == 0) dims.whole ? atomicAdd(weight + tile.node, own) : atomicMax(weight + tile.node, own);
 }
 
 // One node's sums within [words, node sums, nodes].
@@ -82,7 +82,7 @@ __device__ inline void sum_output(Tile tile, const Targets& targets, int output,
             spread.add(targets.words(row, tile.node, C::spread(targets, target, tile.node, output), 0.0));
         }
         out.add(output, sum);
-        out.add(targets.layout.n_outputs + output, spread);
+        out.add(targets.dims.n_outputs + output, spread);
     } else {
         sum_classes<C>(tile, targets, output, out);
     }
@@ -93,8 +93,8 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     node_sums(Tiles tiles, Targets targets, i64* sums) {
     if (warp_number() >= tiles.n_tiles) return;
     Tile tile = tiles.at(warp_number());
-    NodeSums out = {sums + tile.node, tiles.n_nodes, targets.layout.n_node_sums};
-    for (int output = 0; output < targets.layout.n_outputs; ++output) sum_output<Criterion>(tile, targets, output, out);
+    NodeSums out = {sums + tile.node, tiles.n_nodes, targets.dims.n_node_sums};
+    for (int output = 0; output < targets.dims.n_outputs; ++output) sum_output<Criterion>(tile, targets, output, out);
     if (Criterion::IS_REGRESSION) {
         Words weight = {0.0, 0.0};
         for (int i = lane(); i < tile.count; i += WARP) weight.add(targets.words(tile.rows[i], tile.node, 1.0, 0.0));

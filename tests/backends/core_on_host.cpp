@@ -13,7 +13,7 @@ template struct RunningSums<Criterion>;
 extern "C" double score(int n_targets, const double* totals, const double* left, const double* offsets) {
     int n_rows = 2;
     Frontier frontier = {};
-    frontier.targets.layout.n_targets = frontier.targets.layout.n_outputs = n_targets;
+    frontier.targets.dims.n_targets = frontier.targets.dims.n_outputs = n_targets;
     frontier.targets.scale.offset = offsets;
     frontier.n_rows = &n_rows, frontier.target_sums = totals, frontier.weight = totals + n_targets;
     return Scorer<Criterion>(frontier, 0, 0).score(1, left[n_targets], [&](int target) { return left[target]; });

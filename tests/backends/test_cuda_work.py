@@ -133,3 +133,17 @@ def test_device_memory_is_the_codes_and_two_row_numbers_a_row(emulated_gpu, cuda
 
 def test_the_builder_can_be_timed_alone():
     assert builder_seconds(1000)[1] == 1999
+
+
+@pytest.mark.parametrize("max_features", [None, 10])
+def test_small_nodes_get_bins_for_their_categorical_features_only_and_in_one_batch(max_features):
+    data, settings = problem(250, 20, max_depth=4, max_features=max_features)
+    data.X[:, 5] = data.X[:, 5] > 0
+    settings.n_categories[5] = 2
+    with forced(histogram_bytes=20_000):
+        levels = record_levels(data, settings)
+    built = [[launch.scalars["n_bins"] for launch in level.of("histogram")] for level in levels]
+    assert any(built)
+    for level, n_bins in zip(levels, built, strict=True):
+        assert len(n_bins) <= 1
+        assert sum(n_bins) <= 3 * len(level.n_rows)

@@ -233,3 +233,9 @@ def test_partitions_stay_with_their_workers_unless_that_is_uneven():
     rows = np.array([10, 10, 10, 10, 0])
     assert deal(rows, ["b", "a", "a", "b", "a"], "ab") == {"a": [1, 2], "b": [0, 3]}
     assert deal(rows, ["a", "a", "a", "", "a"], "ab") == {"a": [0, 1], "b": [2, 3]}
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_histogram_raises_no_warning():
+    task = make_task(8, rows=600, columns=("normal",) * 150, classes=80, max_depth=1)
+    assert_same_model(model_of(task), task.X, task.y, [300])

@@ -106,7 +106,8 @@ class Module:
             hex(a - 1 - self.image_start) for a in return_addresses if self.image_start <= a < self.image_end
         ]
         places = _run(["addr2line", "--inlines", "--basenames", "-e", str(self._path), *offsets], "")
-        return re.findall(r"(?m)^\S+\.(?:cu|cuh|h):\d+", places)
+        lines = re.findall(r"(?m)^((\S+\.(?:cu|cuh|h)):\d+)", places)
+        return [line for line, file in lines if not (NATIVE / file).exists()]
 
     def _address(self, function):
         getter = getattr(self._library, function)

@@ -77,18 +77,22 @@ def test_random_thresholds_are_uniform_between_the_ends_of_the_node():
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 3, 28, 1000])
-def test_a_nodes_draw_is_a_permutation_that_can_be_read_anywhere(n_features):
-    paths = root_paths(list(range(50)))
-    whole = shuffled_features(paths, np.arange(n_features), n_features)
-    assert (np.sort(whole) == np.arange(n_features)).all()
-    np.testing.assert_array_equal(
-        shuffled_features(paths, np.array([n_features - 1]), n_features), whole[:, -1:]
-    )
+def test_a_nodes_draw_is_the_start_of_a_fisher_yates_shuffle(n_features):
+    paths, steps = root_paths(list(range(50))), np.arange(n_features)
+    shuffled = np.tile(steps, (len(paths), 1))
+    for features, hashes in zip(
+        shuffled, hashing.feature_hash(hashing.mix(~paths)[:, None], steps), strict=True
+    ):
+        for step, drawn in enumerate(hashes.tolist()):
+            other = step + drawn % (n_features - step)
+            features[[step, other]] = features[[other, step]]
+    for n_drawn in (1, (n_features + 1) // 2, n_features):
+        np.testing.assert_array_equal(shuffled_features(paths, n_drawn, n_features), shuffled[:, :n_drawn])
 
 
 @pytest.mark.parametrize(("n_features", "n_drawn"), [(2, 1), (3, 2), (5, 4), (28, 2), (1000, 1)])
 def test_every_ordered_draw_is_as_likely_as_any_other(n_features, n_drawn):
-    drawn = shuffled_features(root_paths(list(range(60_000))), np.arange(n_drawn), n_features)
+    drawn = shuffled_features(root_paths(list(range(60_000))), n_drawn, n_features)
     counts = np.unique(drawn, axis=0, return_counts=True)[1]
     assert len(counts) == math.perm(n_features, n_drawn)
     assert chisquare(counts).pvalue > SIGNIFICANCE
@@ -107,5 +111,4 @@ def test_a_node_hashes_and_sums_only_the_features_that_it_draws(monkeypatch):
         return work["hashes"], work["cells"]
 
     (few_hashes, few_cells), (hashes, cells) = hashes_and_bins(30), hashes_and_bins(3000)
-    assert hashes < 2 * few_hashes
-    assert cells == few_cells
+    assert (hashes, cells) == (few_hashes, few_cells)

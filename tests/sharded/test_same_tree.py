@@ -108,7 +108,7 @@ def test_rows_on_the_gpu_stay_there(emulated_gpu, cuda, fast_emulation):
     counters = emulated_gpu.reset_counters()
     with opened as backend:
         assert_same_tree(grow_trees(backend, settings, [settings.seed])[0], whole)
-    assert counters.launches["sort_nodes"]  # subtrees were moved
+    assert counters.launches["encode"] > 2  # subtrees were moved, and binned anew
     assert max(counters.bytes_to_host, counters.bytes_to_device) < task.X.nbytes / 3
 
 

@@ -44,6 +44,8 @@ Step = TypeVar("Step", bound=Callable[..., Any])
 
 # MAX_SORTED of kernels/cuda/sorted_list.cuh.
 _MAX_SORTED = 256
+# A pair's candidate, set and tables.
+_PAIR_BYTES = 128
 # Chosen by counting bytes and blocks, not by timing a GPU.
 TUNING = Tuning(
     histogram_bytes=256 << 20,
@@ -130,36 +132,55 @@ class CudaBackend(LocalBackend):
         self._search_small_nodes(scorer, np.flatnonzero(is_small))
         return scorer.splits()
 
-    def _build(
-        self, frontier: Frontier, targets: Packed, nodes: Array, places: Array, shared: Array | None = None
-    ) -> Packed:
-        """For the features that each node drew, else for those that all share: by default, every one."""
-        features = shared if frontier.features is None else frontier.features[places]
-        thresholds = None if frontier.thresholds is None else frontier.thresholds[places]
-        return build_histogram(self._rows, targets, nodes, places, features, thresholds, self._tuning)
+    def _build(self, frontier: Frontier, targets: Packed, nodes: Array, places: Array) -> Packed:
+        drawn = (
+            None if table is None else table[places] for table in (frontier.features, frontier.thresholds)
+        )
+        return build_histogram(self._rows, targets, nodes, places, self._tuning, *drawn)
 
     def _search_small_nodes(self, scorer: Scorer, places: Array) -> None:
         """Values are sorted. Categories and random thresholds have few bins, so they still get histograms."""
         frontier, categorical = scorer.frontier, self._settings.n_categories > 0
-        sorts = frontier.thresholds is None and not categorical.all()
-        bins = frontier.thresholds is not None or categorical.any()
-        n_tried = features_of(frontier, len(categorical)).shape[1]
-        node_bytes = n_tried * 2 * CANDIDATE.dtype.itemsize + bins * self._cache.node_bytes(frontier)
-        for part in (
-            places[part] for part in slices(len(places), self._tuning.histogram_bytes // node_bytes)
-        ):
-            if sorts:
-                drawn = frontier.features
-                sort_nodes(scorer, part, np.flatnonzero(~categorical)[None] if drawn is None else drawn[part])
-            if bins:
-                histogram = self._build(
-                    frontier, scorer.targets, frontier.nodes[part], part, np.flatnonzero(categorical)[None]
-                )
-                accumulate(self.criterion, histogram)
-                scorer.scan_categories(histogram)
-                if not sorts:
-                    scorer.scan_edges(histogram)
-                del histogram
+        if frontier.features is None:
+            self._sort(scorer, places, np.flatnonzero(~categorical)[None])
+            self._sum_and_scan(scorer, places, np.flatnonzero(categorical)[None])
+        elif frontier.thresholds is None:
+            drawn = frontier.features[places]
+            self._sort(scorer, places, drawn)
+            nodes, columns = np.nonzero(categorical[drawn])
+            self._sum_and_scan(scorer, places[nodes], drawn[nodes, columns, None])
+        else:
+            self._sum_and_scan(scorer, places, frontier.features[places], frontier.thresholds[places])
+
+    def _sort(self, scorer: Scorer, places: Array, features: Array) -> None:
+        for part, own in self._batches(places, features, CANDIDATE.dtype.itemsize * features.shape[1]):
+            sort_nodes(scorer, places[part], own)
+
+    def _sum_and_scan(
+        self, scorer: Scorer, places: Array, features: Array, thresholds: Array | None = None
+    ) -> None:
+        n_bins = np.diff(self.bins.offsets)[features].sum(axis=1)
+        node_bytes = n_bins * self.criterion.bin_bytes + _PAIR_BYTES * features.shape[1]
+        for part, own in self._batches(places, features, node_bytes):
+            nodes, drawn = (
+                scorer.frontier.nodes[places[part]],
+                None if thresholds is None else thresholds[part],
+            )
+            histogram = build_histogram(
+                self._rows, scorer.targets, nodes, places[part], self._tuning, own, drawn
+            )
+            accumulate(self.criterion, histogram)
+            scorer.scan_categories(histogram)
+            if thresholds is not None:
+                scorer.scan_edges(histogram)
+            del histogram  # before the next is made
+
+    def _batches(self, places: Array, features: Array, node_bytes: Array | int) -> list[tuple[slice, Array]]:
+        """Parts of ``places``, each with its features. Those are given for each place, or once for all."""
+        if not features.size:
+            return []
+        parts = slices_by_cost(np.broadcast_to(node_bytes, places.shape), self._tuning.histogram_bytes)
+        return [(part, features if len(features) == 1 else features[part]) for part in parts]
 
     @_on_device
     def partition(self, nodes: Array, splits: Splits) -> Partition:

@@ -32,9 +32,9 @@ def build_histogram(
     targets: Packed,
     nodes: Array,
     places: Array,
-    features: Array | None,
-    thresholds: Array | None,
     tuning: Tuning,
+    features: Array | None = None,
+    thresholds: Array | None = None,
 ) -> Packed:
     """Sums the rows of the level's ``nodes``.
 

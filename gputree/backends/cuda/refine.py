@@ -59,7 +59,7 @@ def _open(
     _LIST_OPEN_BINS.warps(
         len(pairs),
         rows.criterion,
-        layout=rows.layout,
+        dims=rows.dims,
         histogram=histogram,
         open_sets=open_sets,
         starts=arrays["starts"],

@@ -9,7 +9,7 @@ from gputree.arrays import AnyArray, Array
 from gputree.backends.bins import Bins
 from gputree.backends.cuda.bin import Codes, encode
 from gputree.backends.cuda.launch import Packed, divide_up
-from gputree.backends.cuda.structs import LAYOUT, SCALE, TARGETS, TILES, matrix
+from gputree.backends.cuda.structs import DIMENSIONS, SCALE, TARGETS, TILES, matrix
 from gputree.backends.cuda.transfer import int32, upload
 from gputree.criteria.criterion import Criterion, Scale
 from gputree.problem import Data, Settings
@@ -54,14 +54,14 @@ class Rows:
             output_of_target=np.arange(criterion.n_outputs, dtype=np.int32).repeat(criterion.n_classes),
         )
         self.categorical = tables.pop("categorical")
-        sizes = {name: getattr(criterion, name) for name in LAYOUT.fields if name != "n_first_classes"}
-        self.layout = LAYOUT(**sizes, n_first_classes=criterion.n_classes[0])
+        sizes = {name: getattr(criterion, name) for name in DIMENSIONS.fields if name != "n_first_classes"}
+        self.dims = DIMENSIONS(**sizes, n_first_classes=criterion.n_classes[0])
         labels, values = (None, data.targets) if data.targets.dtype.kind == "f" else (data.targets, None)
         self._targets = {
             "labels": labels,
             "values": values,
             "weights": data.weights,
-            "layout": self.layout,
+            "dims": self.dims,
             **tables,
         }
 

@@ -10,8 +10,8 @@ _VOID, _I8, _U8, _I32, _U32, _I64, _U64, _F64 = map(Pointer, (None, "i1", "u1", 
 # kernels/core/
 MATRIX = Struct("Matrix", data=_VOID, row_stride="i8", column_stride="i8", type="i4")
 CODES = Struct("Codes", data=_U8, row_stride="i8", edges=_I64, offsets=_I64, n_features="i4")
-LAYOUT = Struct(
-    "Layout",
+DIMENSIONS = Struct(
+    "Dimensions",
     n_outputs="i4",
     n_targets="i4",
     n_first_classes="i4",
@@ -31,7 +31,7 @@ TARGETS = Struct(
     first_target=_I32,
     output_of_target=_I32,
     scale=SCALE,
-    layout=LAYOUT,
+    dims=DIMENSIONS,
 )
 FRONTIER = Struct(
     "Frontier",

@@ -40,7 +40,7 @@ from gputree.problem import Data, Resources, Settings
 TUNING = Tuning(
     histogram_bytes=16 << 20,
     cache_bytes=32 << 20,
-    refine_rows=1 << 16,
+    refine_rows=1 << 19,
     small_node_rows=64,
     small_bin_rows=1 << 13,
     block_cells=1 << 18,
@@ -69,7 +69,9 @@ class NumpyBackend(LocalBackend):
             X, np.ascontiguousarray(targets), None if weights is None else np.ascontiguousarray(weights)
         )
         self._settings, self._tuning, self._threads = settings, plan.tuning, plan.threads
-        self._categorical, self._block_rows = settings.n_categories > 0, plan.tuning.block_cells // 4
+        self._categorical = settings.n_categories > 0
+        # A row takes several cells for each output.
+        self._block_rows = plan.tuning.block_cells // (4 * len(settings.n_classes))
         rows = (
             np.arange(len(X), dtype=np.int32) if weights is None else np.flatnonzero(weights).astype(np.int32)
         )
@@ -126,7 +128,7 @@ class NumpyBackend(LocalBackend):
     def histogram(self, frontier: Frontier) -> Histogram:
         (codes, ranges), features = self._codes, features_of(frontier, len(self._categorical))
         empty = Histogram.of_nodes(self.criterion, self.bins, ranges, features, frontier.thresholds)
-        blocks = self._level.blocks(frontier.nodes, self._tuning.block_cells // max(features.shape[1], 4))
+        blocks = self._level.blocks(frontier.nodes, 4 * self._block_rows // max(features.shape[1], 4))
         return sums.fill_histogram(
             empty, self._data, codes, self._categorical, self.criterion, frontier, blocks
         )
@@ -201,7 +203,7 @@ class NumpyBackend(LocalBackend):
         return sums.feature_ranges(self._data.X, features, blocks)
 
     def _all_blocks(self) -> sums.Blocks:
-        return self._level.blocks(np.arange(len(self.n_rows)), self._block_rows // self.criterion.n_outputs)
+        return self._level.blocks(np.arange(len(self.n_rows)), self._block_rows)
 
     @classmethod
     def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> Array:

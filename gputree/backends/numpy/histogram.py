@@ -18,9 +18,11 @@ Blocks = Iterable[tuple[Array, Array]]
 def add_increments(sums: Array, places: Array, increments: Iterable[Increment]) -> None:
     """Adds each row's increments to ``sums[:, places[row]]``. ``places`` is [rows, places of each row]."""
     for index, amount in increments:
-        cells = places + np.multiply(index, sums.shape[1], dtype=np.intp).reshape(-1, 1)
-        amount = np.asarray(amount).astype(sums.dtype)
-        np.add.at(sums.reshape(-1), cells.ravel(), amount.repeat(places.shape[1]) if amount.ndim else amount)
+        cells = np.multiply(index, sums.shape[1], dtype=np.intp)[..., None] + places
+        amounts = np.asarray(amount).astype(sums.dtype)
+        if amounts.ndim:
+            amounts = np.broadcast_to(amounts, cells.shape[:-1]).repeat(places.shape[1])
+        np.add.at(sums.reshape(-1), cells.ravel(), amounts)
 
 
 def targets_of(data: Data, rows: Array) -> tuple[Array, Array | None]:

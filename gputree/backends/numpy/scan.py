@@ -11,8 +11,9 @@ from gputree.backends.interface import Frontier, Splits
 from gputree.criteria.criterion import RELATIVE_MARGIN, Criterion, Sums
 from gputree.problem import Settings
 
-# Runs of this many bins are bounded in turn, so that most bins are never scored one by one.
-_RUN_LENGTHS = (8, 1)
+# Runs of bins are bounded first, so that most bins are never scored. A few bins do not repay the calls.
+_RUN_BINS = 8
+_FEW_BINS = 2048
 
 
 class Scorer:
@@ -79,7 +80,7 @@ def scan_edges(scorer: Scorer, histogram: Histogram, pairs: Array) -> Iterator[t
             continue
         origin = running[:, offsets[:-1]] - missing * missing_left
         first, end = offsets[pair], offsets[pair + 1] - 1
-        for length in _RUN_LENGTHS:
+        for length in (_RUN_BINS, 1) if offsets[-1] > _FEW_BINS else (1,):
             pair, first, end = _divide(pair, first, end, length)
             node, feature, up_to = (
                 histogram.node.take(pair),
@@ -109,8 +110,9 @@ def scan_edges(scorer: Scorer, histogram: Histogram, pairs: Array) -> Iterator[t
         rank = 2 * left.n_rows[close].astype(np.int64) + missing_left * (1 - 2 * n_missing[pair[close]])
         no_sets = np.zeros((len(close), scorer.best.categories.shape[1]), np.uint8)
         scorer.keep_best(node[close], Splits(feature[close], score, rank, high[close], no_sets))
-        chosen = np.flatnonzero(hopeful & (low < high) & (n_rows > 1))
-        yield first[chosen], node[chosen], _bound(scorer, node[chosen], through[:, chosen], inside[:, chosen])
+        if len(chosen := np.flatnonzero(hopeful & (low < high) & (n_rows > 1))):
+            bound = _bound(scorer, node[chosen], through[:, chosen], inside[:, chosen])
+            yield first[chosen], node[chosen], bound
 
 
 def _divide(pair: Array, first: Array, end: Array, length: int) -> tuple[Array, Array, Array]:

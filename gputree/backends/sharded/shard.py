@@ -46,9 +46,9 @@ class Shard:
 
     def take_step(self, data: Data, step: Step) -> Any:
         def attempt(plan: Plan) -> Any:
-            if self._backend is None or self._depth > len(step.partitions):
-                self._open(data, plan)
             try:
+                if self._backend is None or self._depth > len(step.partitions):
+                    self._open(data, plan)
                 for nodes, splits in step.partitions[self._depth :]:
                     self._backend.partition(nodes, splits)
                 self._depth = len(step.partitions) + (step.name == "partition")
@@ -63,10 +63,10 @@ class Shard:
     def _open(self, data: Data, plan: Plan) -> None:
         self._close()
         kind = plan.backend if len(data.X) <= plan.tuning.resident_rows else StreamedRows
-        backend = kind(data, self._job.settings, plan, self._job.criterion, self._job.bins)
+        self._plan, self._depth = plan, 0
+        self._backend = kind(data, self._job.settings, plan, self._job.criterion, self._job.bins)
         if self._root_rows is not None:
-            backend.start(np.arange(len(data.X), dtype=np.int32), self._root_rows)
-        self._backend, self._plan, self._depth = backend, plan, 0
+            self._backend.start(np.arange(len(data.X), dtype=np.int32), self._root_rows)
 
     def _close(self) -> None:
         backend, self._backend = self._backend, None
