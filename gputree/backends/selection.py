@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -16,6 +15,7 @@ from gputree.backends.interface import Backend, LocalBackend
 from gputree.backends.numpy.backend import NumpyBackend
 from gputree.backends.plan import Plan, refuse_below
 from gputree.backends.pool import Handle, Job, Pool
+from gputree.exceptions import BackendWarning, warn
 from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
@@ -53,7 +53,7 @@ def choose_backend(name: str) -> type[LocalBackend]:
     if name == "cuda":
         raise RuntimeError(f"{origin}='cuda' needs a working GPU. {status.description}")
     if driver_cuda() is not None:
-        warnings.warn(f"Using NumPy instead of the GPU. {status.description}", RuntimeWarning, stacklevel=2)
+        warn(f"Using NumPy instead of the GPU. {status.description}", BackendWarning)
     return _HOST
 
 

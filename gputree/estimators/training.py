@@ -13,7 +13,6 @@ Only small summaries pass between the steps that see rows and those that run onc
 where they lie, the host or the device.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -35,6 +34,7 @@ from gputree.criteria import CRITERIA
 from gputree.estimators import inputs
 from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
 from gputree.estimators.parameters import make_settings
+from gputree.exceptions import ManyClassesWarning, warn
 from gputree.model.column import Column
 from gputree.problem import Data, Settings
 
@@ -201,9 +201,9 @@ def _merge_labels(profiles: Sequence[RowProfile], output: int) -> tuple[Array, A
 def _warn_of_many_classes(classes: Sequence[Array], n_rows: int) -> None:
     most = max(len(labels) for labels in classes)
     if n_rows >= _FEWEST_ROWS_TO_DOUBT_CLASSES and 2 * most > n_rows + 1:
-        warnings.warn(
+        warn(
             f"y has {most:,} classes in {n_rows:,} rows. If it is a quantity, use DecisionTreeRegressor.",
-            stacklevel=2,
+            ManyClassesWarning,
         )
 
 

@@ -5,13 +5,13 @@ probabilities. ONNX's older tree operators give float32 results and have no cate
 """
 
 import json
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gputree.arrays import Array
+from gputree.exceptions import ExportWarning, warn
 from gputree.export.outcomes import predictions, shares
 from gputree.export.wording import column_names
 from gputree.extras import import_extra
@@ -118,11 +118,11 @@ def _warn_of_coded_columns(record: Record) -> None:
         if _by_position(record.columns[feature]) or record.columns[feature].kind in ("datetime", "duration")
     ]
     if coded:
-        warnings.warn(
+        warn(
             f"The ONNX model takes numbers only, so convert these columns: {coded}. "
             "Give a text category as its position in the model's 'columns' metadata, "
             "and a date or duration in microseconds (since 1970 UTC).",
-            stacklevel=4,
+            ExportWarning,
         )
 
 

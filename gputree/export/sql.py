@@ -6,7 +6,6 @@ is at most log2(leaves), and not its depth. The text stays linear in the nodes.
 """
 
 import math
-import warnings
 from datetime import timedelta
 from fractions import Fraction
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
+from gputree.exceptions import ExportWarning, warn
 from gputree.export.conditions import Condition, split_conditions
 from gputree.export.outcomes import plain_values, predictions, shares
 from gputree.export.wording import EPOCH, column_names
@@ -173,7 +173,7 @@ class _Tests:
                 seconds = f"strftime('%s', substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789'))"
                 name = f"{seconds} * 1000000 + round(CAST('0' || substr({name}, 20) AS REAL) * 1e9) / 1e3"
             else:
-                warnings.warn(f"SQLite has no durations: {name} must hold microseconds.", stacklevel=6)
+                warn(f"SQLite has no durations: {name} must hold microseconds.", ExportWarning)
         return _as_double(name)
 
 

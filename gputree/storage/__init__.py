@@ -5,12 +5,12 @@ archive of one JSON header and NumPy arrays.
 """
 
 import os
-import warnings
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from gputree.exceptions import StorageWarning, warn
 from gputree.model.column import Column
 from gputree.model.record import Notation, Record
 from gputree.model.tree import Tree
@@ -131,9 +131,9 @@ def _encode_plain(values: dict[str, Any], arrays: list[Any]) -> dict[str, Any]:
             encoded[name] = encode(value, arrays)
         except TypeError as error:
             del arrays[count:]
-            warnings.warn(
+            warn(
                 f"{name} is left out of the saved model, because {error}. Predictions are not affected.",
-                stacklevel=4,
+                StorageWarning,
             )
     return encoded
 
