@@ -15,19 +15,28 @@ LINUX := $(filter Linux,$(shell uname))
 TEST_EXTRAS := test$(addprefix $(COMMA),$(or $(CUDA),$(if $(LINUX),nvrtc)))
 XGBOOST := $(if $(CUDA),xgboost,$(if $(LINUX),xgboost-cpu,xgboost))>=3.0
 OLDEST_PYTHON = $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+# With the folders, so that a deleted file counts as a change.
+CPU_SOURCES = setup.py $(shell find kernels/core kernels/cpu)
+BUILD_REQUIRES = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 KERNEL_SOURCES = $(shell find kernels -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo setup test test-oldest test-slow lint bench bench-quick gpu-check
+.PHONY: demo setup native test test-oldest test-slow lint bench bench-quick gpu-check
 
 demo: $(VENV)/plain-$(CUDA).stamp
+	@$(MAKE) --no-print-directory native
 	$(BIN)/python examples/demo.py
 
 setup: $(VENV)/full-$(CUDA).stamp
+	@$(MAKE) --no-print-directory native
+
+native: $(VENV)/native.stamp
+	@:
 
 test: setup
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 test-oldest: $(OLDEST_VENV)/full-$(CUDA).stamp
+	@$(MAKE) --no-print-directory native VENV=$(OLDEST_VENV)
 	$(OLDEST_VENV)/bin/python -m pytest $(PYTEST_FLAGS)
 
 test-slow: setup
@@ -60,6 +69,11 @@ $(VENV)/plain-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
 
 $(VENV)/full-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --prefer-binary --editable ".[$(TEST_EXTRAS)]" "$(XGBOOST)"
+	@touch $@
+
+$(VENV)/native.stamp: $(CPU_SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check $(BUILD_REQUIRES)
+	$(BIN)/python setup.py --quiet build_ext --inplace
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/pip

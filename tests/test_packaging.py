@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,8 @@ def site(request, tmp_path_factory):
     scratch = tmp_path_factory.mktemp(request.param)
     source = scratch / "source"
     for name in ("gputree", "kernels"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+    for name in ("pyproject.toml", "setup.py", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, source)
     if request.param == "wheel":
         run(*PIP, "wheel", *OFFLINE, "--wheel-dir", scratch, source)
@@ -69,7 +70,8 @@ def site(request, tmp_path_factory):
 def test_every_file_of_the_package_ships_and_nothing_else(site):
     kernels = {f"kernels/{name}" for name in files_under(ROOT / "kernels")}
     assert any(name.endswith(".cu") for name in kernels)
-    assert files_under(site / "gputree") == files_under(ROOT / "gputree") | kernels
+    module = {f"backends/cpu/_native{EXTENSION_SUFFIXES[0]}"}
+    assert files_under(site / "gputree") == files_under(ROOT / "gputree") | kernels | module
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "gputree"}
 
 

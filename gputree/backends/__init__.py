@@ -12,6 +12,7 @@ from gputree.backends.placement import (
 from gputree.backends.selection import (
     GpuStatus,
     choose_backend,
+    cpu_fault,
     find_leaves,
     gpu_status,
     open_backend,
@@ -25,6 +26,7 @@ __all__ = [
     "as_device_array",
     "as_float64",
     "choose_backend",
+    "cpu_fault",
     "device_of",
     "find_leaves",
     "gpu_status",

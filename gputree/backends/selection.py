@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.arrays import AnyArray
+from gputree.backends.cpu.status import why_unusable
 from gputree.backends.interface import Backend, LocalBackend
 from gputree.backends.numpy.backend import NumpyBackend
 from gputree.backends.plan import Plan, refuse_below
@@ -19,9 +20,7 @@ from gputree.exceptions import BackendWarning, warn
 from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
-_NAMES = ("auto", "cuda", "numpy")
-# What is left to the host beside a GPU runs on this one.
-_HOST = NumpyBackend
+_NAMES = ("auto", "cuda", "cpu", "numpy")
 _OLDEST_CUDA = 12
 _NEWEST_CUDA = 13
 _DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -37,14 +36,18 @@ class GpuStatus(NamedTuple):
 
 
 def choose_backend(name: str) -> type[LocalBackend]:
-    """The backend that runs for "auto", "cuda" or "numpy"."""
+    """The backend that runs for "auto", "cuda", "cpu" or "numpy"."""
     origin = "backend"
     if name == "auto" and os.environ.get("GPUTREE_BACKEND"):
         origin, name = "GPUTREE_BACKEND", os.environ["GPUTREE_BACKEND"]
     if name not in _NAMES:
-        raise ValueError(f"{origin} must be 'auto', 'cuda' or 'numpy', not {name!r}.")
+        raise ValueError(f"{origin} must be 'auto', 'cuda', 'cpu' or 'numpy', not {name!r}.")
     if name == "numpy":
         return NumpyBackend
+    if name == "cpu":
+        if fault := cpu_fault():
+            raise RuntimeError(f"{origin}='cpu' needs the compiled CPU backend. {fault}")
+        return _host_backend()
     status = gpu_status()
     if status.usable:
         from gputree.backends.cuda.backend import CudaBackend
@@ -53,8 +56,26 @@ def choose_backend(name: str) -> type[LocalBackend]:
     if name == "cuda":
         raise RuntimeError(f"{origin}='cuda' needs a working GPU. {status.description}")
     if driver_cuda() is not None:
-        warn(f"Using NumPy instead of the GPU. {status.description}", BackendWarning)
-    return _HOST
+        warn(f"Using the CPU instead of the GPU. {status.description}", BackendWarning)
+    return _host_backend()
+
+
+def cpu_fault() -> str | None:
+    """Why the compiled CPU backend cannot be used, if it cannot."""
+    unusable = why_unusable()
+    return None if unusable is None else unusable.description
+
+
+def _host_backend() -> type[LocalBackend]:
+    """The fastest that needs no GPU. It also does what a GPU leaves to the host."""
+    unusable = why_unusable()
+    if unusable is None:
+        from gputree.backends.cpu.backend import CpuBackend
+
+        return CpuBackend
+    if unusable.is_broken:
+        warn(f"Using NumPy instead of the compiled CPU backend. {unusable.description}", BackendWarning)
+    return NumpyBackend
 
 
 def plan_memory(data: Data, settings: Settings, resources: Resources) -> Plan:
@@ -62,7 +83,7 @@ def plan_memory(data: Data, settings: Settings, resources: Resources) -> Plan:
     plan = choose_backend(resources.backend).plan(data, settings, resources)
     if plan.backend.on_host:
         return plan
-    return replace(plan, host=_HOST.plan(data, settings, replace(resources, memory_limit=None)))
+    return replace(plan, host=_host_backend().plan(data, settings, replace(resources, memory_limit=None)))
 
 
 def open_backend(data: Data, settings: Settings, plan: Plan) -> Backend:
@@ -85,7 +106,9 @@ def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
     """The leaf of each row: on the device if X and the backend are there, else on the host."""
     refuse_below(_LEAST_PREDICTION_BYTES, resources.memory_limit, "prediction")
     leaves = choose_backend(resources.backend).find_leaves(tree, X, resources)
-    return _HOST.find_leaves(tree, X, replace(resources, memory_limit=None)) if leaves is None else leaves
+    if leaves is None:
+        return _host_backend().find_leaves(tree, X, replace(resources, memory_limit=None))
+    return leaves
 
 
 def gpu_status() -> GpuStatus:

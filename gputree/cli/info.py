@@ -5,7 +5,7 @@ import warnings
 from importlib.util import find_spec
 
 from gputree import __version__
-from gputree.backends import choose_backend, gpu_status
+from gputree.backends import choose_backend, cpu_fault, gpu_status
 from gputree.cli.report import aligned
 
 # Each extra, with the module that shows it is installed and what it is for.
@@ -13,13 +13,15 @@ EXTRAS = {"plot": ("matplotlib", "pictures"), "onnx": ("onnx", "ONNX"), "dask": 
 
 
 def info() -> None:
-    """Say whether the GPU is usable and, if not, what to install."""
+    """Say whether the GPU and the compiled CPU backend are usable and, if not, what to install."""
     status = gpu_status()
     with warnings.catch_warnings():
         # It would only repeat the status.
         warnings.simplefilter("ignore")
         backend = choose_backend("auto").name
     rows = [("GPU", f"{'usable' if status.usable else 'not usable'}. {status.description}")]
+    fault = cpu_fault()
+    rows.append(("CPU", f"compiled backend not usable. {fault}" if fault else "compiled backend usable"))
     rows.append(("backend", backend))
     for extra, (module, purpose) in EXTRAS.items():
         install = f'not installed. For {purpose}, run pip install ".[{extra}]" in the gputree checkout.'

@@ -55,7 +55,8 @@ def _real(help: str) -> Any:
 @dataclass(frozen=True)
 class MachineFlags:
     backend: Annotated[
-        Literal["auto", "cuda", "numpy"], machine_option(help="auto takes a GPU that works, else NumPy.")
+        Literal["auto", "cuda", "cpu", "numpy"],
+        machine_option(help="auto takes the first of the others that works."),
     ] = "auto"
     n_jobs: Annotated[int | None, machine_option(metavar="N", help="CPU threads.")] = None
     memory_limit: Annotated[

@@ -85,8 +85,8 @@ class DecisionTreeClassifier(BaseClassifier):
         The columns to split by sets of categories; by default, those of text or categorical type.
     max_bins : int from 2 to 255, default=255
         Bins for each feature. With "best" it changes the time, never the tree.
-    backend : {"auto", "cuda", "numpy"}, default="auto"
-        "auto" takes a working GPU, else NumPy. `backend_` says what ran.
+    backend : {"auto", "cuda", "cpu", "numpy"}, default="auto"
+        "auto" takes a working GPU, else the compiled CPU backend, else NumPy. `backend_` says what ran.
     n_jobs : int, default=None
         Threads of the NumPy backend; None is all cores, up to 8.
     memory_limit : int, default=None

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from gputree.arrays import Array
-from gputree.backends import choose_backend, gpu_status
+from gputree.backends import choose_backend, cpu_fault, gpu_status
 from gputree.columns.field import describe
 from gputree.model.column import Column
 from gputree.problem import MAX_ROWS, Resources, Settings
@@ -86,7 +86,7 @@ _ALLOWED: dict[str, list[_Allowed]] = {
     "monotonic_cst": [_ARRAY, _NONE],
     "categorical_features": [_word("from_dtype"), _ARRAY, _NONE],
     "max_bins": [_integer(2, 255)],
-    "backend": [_word("auto"), _word("cuda"), _word("numpy")],
+    "backend": [_word("auto"), _word("cuda"), _word("cpu"), _word("numpy")],
     "n_jobs": [_Allowed("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
     "memory_limit": [_number(1), _NONE],
     "verbose": [_instance("a bool", bool, np.bool_), _integer(0)],
@@ -160,9 +160,13 @@ def fit_resources(model: Any) -> Resources:
 
 
 def predict_resources(model: Any) -> Resources:
-    """A fitted model goes to other machines, so it predicts without the GPU that its parameters ask for."""
-    lacks_gpu = model.backend == "cuda" and not gpu_status().usable
-    return _resources(model, "numpy" if lacks_gpu else choose_backend(model.backend).name)
+    """A fitted model goes to other machines, so it predicts without the backend that it asks for."""
+    name = model.backend
+    if name == "cuda" and not gpu_status().usable:
+        name = "cpu"
+    if name == "cpu" and cpu_fault():
+        name = "numpy"
+    return _resources(model, choose_backend(name).name)
 
 
 def count_max_features(max_features: Any, n_features: int) -> int:

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 import gputree.backends.cuda
-from gputree.backends import gpu_status, selection
+from gputree.backends import cpu_fault, gpu_status, selection
 from tests.emulator.hardware import PROPERTIES
+
+HOST = "numpy" if cpu_fault() else "cpu"
 
 
 def choose_backend(name):
@@ -38,15 +40,15 @@ def untried(emulated_gpu, cuda):
 
 
 def assert_unusable(cause):
-    with pytest.warns(RuntimeWarning, match=f"Using NumPy instead of the GPU.*{cause}"):
-        assert choose_backend("auto") == "numpy"
+    with pytest.warns(RuntimeWarning, match=f"Using the CPU instead of the GPU.*{cause}"):
+        assert choose_backend("auto") == HOST
     with pytest.raises(RuntimeError, match=f"backend='cuda' needs a working GPU.*{cause}"):
         choose_backend("cuda")
 
 
 @pytest.mark.filterwarnings("error")
-def test_without_a_gpu_auto_is_numpy_and_cuda_raises(no_gpu):
-    assert choose_backend("auto") == "numpy"
+def test_without_a_gpu_auto_is_the_host_and_cuda_raises(no_gpu):
+    assert choose_backend("auto") == HOST
     with pytest.raises(RuntimeError, match=r'No NVIDIA GPU was found.*pip install "\.\[cuda13\]"'):
         choose_backend("cuda")
 
@@ -132,4 +134,4 @@ def test_cupy_is_not_imported_where_there_is_no_gpu(monkeypatch):
         "import sys, gputree, gputree.backends as b;"
         "print(b.choose_backend('auto').name, b.is_device_array([1]), b.to_host([1]), 'cupy' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "numpy False [1] False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{HOST} False [1] False\n"

@@ -3,11 +3,9 @@
 import re
 from pathlib import Path
 
+from gputree.backends.kernels import KERNEL_DIRECTORY
 from gputree.criteria import Criterion
 
-_PACKAGE = Path(__file__).resolve().parents[2]
-# Inside the package when installed, beside it in a checkout.
-KERNEL_DIRECTORY = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 # A fused multiply-add rounds differently from NumPy, and scores must match to the last bit.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _INCLUDE = re.compile(r'\s*#include\s+"(.+?)"')
