@@ -13,10 +13,12 @@ from tests.trees import assert_same_tree
 
 def converted(model) -> Tree:
     theirs = model.tree_
-    arrays = {name: np.array(getattr(theirs, name)) for name in NODE_ARRAYS if name != "category_set"}
+    ours = ("category_set", "float32_ties")
+    arrays = {name: np.array(getattr(theirs, name)) for name in NODE_ARRAYS if name not in ours}
     tree = Tree(
         n_features=theirs.n_features,
         n_classes=theirs.n_classes,
+        float32_ties=np.zeros(theirs.node_count, np.uint8),
         category_set=np.full(theirs.node_count, -1),
         category_offsets=np.zeros(1, np.intp),
         category_codes=np.empty(0, np.int32),

@@ -10,7 +10,7 @@ from gputree.arrays import Array
 from gputree.backends.interface import Level, Partition, Splits
 from gputree.backends.keys import EMPTY_LOW, values_of
 from gputree.criteria.criterion import Summary
-from gputree.model.tree import LEAF, NODE_ARRAYS, UNDEFINED, Tree
+from gputree.model.tree import LEAF, NODE_ARRAYS, TIE_ABOVE, TIE_BELOW, UNDEFINED, Tree
 from gputree.problem import Settings
 
 
@@ -50,7 +50,8 @@ class Nodes:
         more_left = 2 * partition.n_left > self._levels[-1][2][nodes]
         missing_left = np.where(partition.n_missing > 0, splits.missing_left, more_left)
         left = self._starts[-1] + 2 * np.arange(len(nodes))
-        self._splits.append((self._starts[-2] + nodes, left, splits.feature, threshold, missing_left))
+        ties = _float32_ties(threshold, partition)
+        self._splits.append((self._starts[-2] + nodes, left, splits.feature, threshold, ties, missing_left))
 
     def keep_splits(self, numbers: Array) -> None:
         """Every other node becomes a leaf."""
@@ -91,6 +92,7 @@ class Nodes:
             children_right=np.full(len(value), LEAF, np.intp),
             feature=np.full(len(value), UNDEFINED, np.intp),
             threshold=np.full(len(value), float(UNDEFINED)),
+            float32_ties=np.zeros(len(value), np.uint8),
             missing_go_to_left=np.zeros(len(value), np.uint8),
             category_set=np.full(len(value), -1, np.intp),
             category_offsets=np.cumsum(np.concatenate(self._set_sizes)),
@@ -100,11 +102,12 @@ class Nodes:
             n_node_samples=n_rows.astype(np.intp, copy=False),
             weighted_n_node_samples=weight,
         )
-        for nodes, left, feature, threshold, missing_left in self._splits:
+        for nodes, left, feature, threshold, ties, missing_left in self._splits:
             tree.children_left[nodes] = left
             tree.children_right[nodes] = left + 1
             tree.feature[nodes] = feature
             tree.threshold[nodes] = threshold
+            tree.float32_ties[nodes] = ties
             tree.missing_go_to_left[nodes] = missing_left
         tree.category_set[np.isnan(tree.threshold)] = np.arange(len(tree.category_offsets) - 1)
         return _grafted(tree, self._grafts) if self._grafts else tree
@@ -119,6 +122,15 @@ def _thresholds(splits: Splits, partition: Partition, splitter: str) -> Array:
             middle = below / 2 + above / 2 + 0.0  # never -0.0
         threshold = np.where((below <= middle) & (middle < above), middle, below)
     return np.where(partition.above == EMPTY_LOW, np.inf, threshold)
+
+
+def _float32_ties(threshold: Array, partition: Partition) -> Array:
+    """All that an export to float32 needs to know of the rows, since rounding keeps their order."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        below, cut, above = np.array(
+            [values_of(partition.below), threshold, values_of(partition.above)], np.float32
+        )
+    return (TIE_BELOW * (below == cut) + TIE_ABOVE * (above == cut)) * (threshold < np.inf)
 
 
 def _grafted(top: Tree, grafts: list[tuple[Array, Tree]]) -> Tree:

@@ -1,17 +1,15 @@
 """A numeric tree as a fitted scikit-learn estimator, for tools that accept nothing else."""
 
-import math
-import warnings
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from gputree.arrays import Array
+from gputree.exceptions import ExportWarning, warn
 from gputree.export.wording import column_names, counted, exact_number
 from gputree.model.record import Record
-from gputree.model.tree import LEAF, Tree
+from gputree.model.tree import LEAF, TIE_ABOVE, TIE_BELOW, TIES_UNKNOWN, Tree
 
 # scikit-learn's names for our arrays in its node records.
 NODE_FIELDS = {
@@ -23,8 +21,6 @@ NODE_FIELDS = {
     "weighted_n_node_samples": "weighted_n_node_samples",
     "missing_go_to_left": "missing_go_to_left",
 }
-# The midpoint of two float32 values has a bit more than they do, and one for each binade between them.
-MIDPOINT_BITS = 16
 # How far the midpoint of two decimals may lie from its own decimal; most where their signs differ.
 DECIMAL_ULPS = 64
 
@@ -38,7 +34,7 @@ def to_sklearn(record: Record) -> Any:
         raise ValueError(
             f"scikit-learn's trees take numbers only, and these columns hold something else: {others}"
         )
-    _warn_of_fine_thresholds(record.tree, names)
+    _check_rows_keep_their_leaves(record.tree, names)
     model = _fit_stump(record)
     # As unpickling does. The state must go into a new tree: one that has nodes does not make room for more.
     tree_type, arguments, stump = model.tree_.__reduce__()
@@ -75,7 +71,7 @@ def _state(tree: Tree, stump: dict[str, Any]) -> dict[str, Any]:
     nodes = stump["nodes"][np.where(tree.children_left == LEAF, -1, 0)]
     for field, name in NODE_FIELDS.items():
         nodes[field] = getattr(tree, name)
-    nodes["threshold"] = _float32_thresholds(tree.threshold)
+    nodes["threshold"] = _float32_thresholds(tree)
     return stump | {
         "nodes": nodes,
         "values": np.ascontiguousarray(tree.value),
@@ -84,48 +80,36 @@ def _state(tree: Tree, stump: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _float32_thresholds(thresholds: Array) -> Array:
+def _float32_thresholds(tree: Tree) -> Array:
     """scikit-learn rounds 4.9 to 4.9000001 before comparing. A cut at 4.9 moves, to keep that row's side."""
+    thresholds = tree.threshold
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = thresholds.astype(np.float32)
         decimal = rounded.astype(str).astype(np.float64)
         on_decimal = np.abs(decimal - thresholds) <= DECIMAL_ULPS * np.spacing(np.abs(thresholds))
-    goes_left = decimal <= thresholds
+    # The side of the values that round as the threshold does. A training row among them decides it.
+    goes_left = np.select(
+        [tree.float32_ties == TIE_BELOW, tree.float32_ties == TIE_ABOVE, on_decimal],
+        [True, False, decimal <= thresholds],
+        rounded <= thresholds,
+    )
     moved = np.where(goes_left, rounded, np.nextafter(rounded.astype(np.float64), -np.inf))
-    return np.where(on_decimal & (goes_left != (rounded <= thresholds)), moved, thresholds)
+    return np.where(goes_left == (rounded <= thresholds), thresholds, moved)
 
 
-def _warn_of_fine_thresholds(tree: Tree, names: list[str]) -> None:
-    found = []
-    finite = np.isfinite(tree.threshold)
-    for feature in np.unique(tree.feature[tree.feature >= 0]):
-        cuts = np.unique(tree.threshold[(tree.feature == feature) & finite]).tolist()
-        cut = next(filter(_is_too_fine, cuts), None)
-        if cut is not None:
-            found.append(f"{names[feature]} at {exact_number(cut)}")
-    if found:
-        listed = ", ".join(found[:3]) + (
-            f" and {counted(len(found) - 3, 'more column')}" if found[3:] else ""
+def _check_rows_keep_their_leaves(tree: Tree, names: list[str]) -> None:
+    merged = np.flatnonzero(tree.float32_ties == TIE_BELOW | TIE_ABOVE)
+    if len(merged):
+        name, cut = names[tree.feature[merged[0]]], exact_number(tree.threshold[merged[0]].item())
+        others = f", as at {counted(len(merged) - 1, 'more split')}" if len(merged) > 1 else ""
+        raise ValueError(
+            f"scikit-learn rounds its input to float32, in which the values of {name} on both sides of the "
+            f"cut at {cut} are equal{others}. So training rows would move to other leaves. "
+            "Subtract an offset from the column, or fit on X.astype('float32')."
         )
-        warnings.warn(
-            f"scikit-learn rounds its input to float32, which cannot hold the cuts of {listed}. "
-            "Rows on or next to such a cut may get other predictions.",
-            stacklevel=4,
+    if (tree.float32_ties == TIES_UNKNOWN).any():
+        warn(
+            "scikit-learn rounds its input to float32, and a model of gputree 0.1.0 does not record whether "
+            "that moves a training row to another leaf. Refit it, or compare the two models' predictions.",
+            ExportWarning,
         )
-
-
-def _is_too_fine(cut: float) -> bool:
-    """Whether float32 may move a value across the cut. The tree keeps no values, so its digits must tell."""
-    if cut == 0:
-        return False
-    step = 2.0 ** max(math.frexp(cut)[1] - 24, -149)
-    if step > 1:
-        return True
-    if (cut / step * 2**MIDPOINT_BITS).is_integer():
-        return False  # a midpoint of float32 values
-    short = Decimal(f"{cut:.12g}").normalize()
-    if abs(float(short) - cut) <= DECIMAL_ULPS * math.ulp(cut):
-        # A midpoint of decimals: they lie at least a last digit away, or five if it ends in 5.
-        _, digits, exponent = short.as_tuple()
-        return 10.0 ** int(exponent) * (5 if digits[-1] == 5 else 1) <= step / 2
-    return True

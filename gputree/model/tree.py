@@ -13,11 +13,14 @@ from gputree.arrays import Array
 LEAF = -1
 UNDEFINED = -2
 MAX_CATEGORIES = 255
+# The bits of `float32_ties`: the nearest training value on that side is the threshold once both are float32.
+TIE_BELOW, TIE_ABOVE, TIES_UNKNOWN = 1, 2, 4
 NODE_ARRAYS = (
     "children_left",
     "children_right",
     "feature",
     "threshold",
+    "float32_ties",
     "missing_go_to_left",
     "category_set",
     "value",
@@ -47,6 +50,7 @@ class Tree:
     children_right: Array
     feature: Array  # intp; UNDEFINED at a leaf
     threshold: Array  # float64; UNDEFINED at a leaf
+    float32_ties: Array  # uint8; 0 unless the node is a split at a number
     missing_go_to_left: Array  # uint8
     category_set: Array  # intp; the number of a categorical split's set, in node order; else -1
     category_offsets: Array  # intp[sets + 1]: where each set starts in category_codes
@@ -163,7 +167,7 @@ class Tree:
         tree.children_right = np.where(leaf, LEAF, right)
         tree.feature[leaf] = UNDEFINED
         tree.threshold[leaf] = UNDEFINED
-        tree.missing_go_to_left[leaf] = 0
+        tree.float32_ties[leaf] = tree.missing_go_to_left[leaf] = 0
         tree.category_set[leaf] = -1
 
         categorical = tree.category_set >= 0

@@ -7,7 +7,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.model.column import Column, Kind
 from gputree.model.record import Notation, Record
-from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, UNDEFINED, Tree
+from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, TIES_UNKNOWN, UNDEFINED, Tree
 
 TREE_DTYPES = {
     "n_classes": "<i8",
@@ -15,6 +15,7 @@ TREE_DTYPES = {
     "children_right": "<i8",
     "feature": "<i8",
     "threshold": "<f8",
+    "float32_ties": "u1",
     "missing_go_to_left": "u1",
     "category_set": "<i8",
     "category_offsets": "<i8",
@@ -104,6 +105,7 @@ def _check_splits(tree: Tree, columns: tuple[Column, ...]) -> None:
     require(np.all((feature >= 0) & (feature < len(columns))), "a split names a column that does not exist")
     require(np.all(tree.feature[~split] == UNDEFINED), "a leaf names a column")
     require(np.all(tree.missing_go_to_left <= 1), "missing_go_to_left is not 0 or 1")
+    require(np.all(tree.float32_ties <= TIES_UNKNOWN), "float32_ties is invalid")
     categorical = np.zeros(tree.node_count, bool)
     categorical[split] = np.array([column.n_codes > 0 for column in columns])[feature]
     require(np.array_equal(np.isnan(tree.threshold), categorical), "a threshold does not suit its column")

@@ -10,12 +10,12 @@ import numpy as np
 
 from gputree.model.column import Column
 from gputree.model.record import Notation, Record
-from gputree.model.tree import Tree, category_sets
+from gputree.model.tree import TIES_UNKNOWN, Tree, category_sets
 from gputree.storage.checks import TREE_DTYPES, require
 
-VERSION_1_DTYPES = {
-    name: dtype for name, dtype in TREE_DTYPES.items() if name not in ("category_offsets", "category_codes")
-} | {"left_categories": "?"}
+_ADDED = ("category_offsets", "category_codes", "float32_ties")
+VERSION_1_DTYPES = {name: dtype for name, dtype in TREE_DTYPES.items() if name not in _ADDED}
+VERSION_1_DTYPES["left_categories"] = "?"
 
 
 def upgrade_tree_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +30,9 @@ def upgrade_tree_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     require(left.shape == (np.sum(numbers >= 0), 255), "left_categories has the wrong shape")
     require(np.all(left.view(np.uint8) <= 1), "left_categories is not 0 or 1")
     offsets, codes = category_sets(left, missing_left[numbers >= 0])
-    return arrays | {"category_offsets": offsets, "category_codes": codes}
+    require(arrays["threshold"].shape == arrays["feature"].shape, "threshold has the wrong shape")
+    ties = np.uint8(TIES_UNKNOWN) * ((arrays["feature"] >= 0) & (arrays["threshold"] < np.inf))
+    return arrays | {"category_offsets": offsets, "category_codes": codes, "float32_ties": ties}
 
 
 class _PickledTree:

@@ -7,6 +7,9 @@ import sklearn.tree
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
+import gputree
+from gputree.exceptions import ExportWarning
+from gputree.storage.version1 import VERSION_1_DTYPES
 from tests.export.models import classifier, fitted, regressor
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -54,20 +57,54 @@ def test_parameters_carry_over_and_it_can_be_refitted():
 
 
 @pytest.mark.parametrize(
-    "values",
-    [[20250103, 20250104], [20250103, 20250105], [1 + 1e-10, 1 + 2e-10], [1e300, 2e300], [1e-60, 2e-60]],
+    "values", [[20250103, 20250104], [1 + 1e-10, 1 + 2e-10], [1e300, 2e300], [1e-60, 2e-60]]
 )
-def test_a_cut_that_float32_cannot_hold_is_warned_of(values):
-    with pytest.warns(UserWarning, match="float32, which cannot hold the cuts of day at"):
+def test_a_cut_between_values_that_float32_merges_is_refused(values):
+    with pytest.raises(ValueError, match=r"float32, in which the values of day .* offset"):
         classifier(pd.DataFrame({"day": values}), [0, 1]).to_sklearn()
 
 
-def test_scaled_values_that_change_sides_are_warned_of():
+def test_the_refusal_survives_storage_and_goes_with_the_split(tmp_path):
+    X = np.arange(20250101, 20250105)[:, None]
+    model = classifier(X, [0, 1, 0, 1])
+    model.save(tmp_path / "model")
+    for copy in (model, gputree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match="would move to other leaves"):
+            copy.to_sklearn()
+    assert model.prune(1).to_sklearn().predict(X).tolist() == [0] * 4
+
+
+@pytest.mark.parametrize("splitter", ["best", "hist", "random"])
+@pytest.mark.parametrize("centre", [4.9, 1.0, -2.0, 20250101.0])
+def test_it_is_refused_exactly_where_no_threshold_could_keep_the_rows(splitter, centre):
+    rng, refused = np.random.default_rng(0), 0
+    for seed in range(30):
+        X = centre + rng.uniform(-3, 3, (3, 1)) * np.spacing(np.float32(centre))
+        model = regressor(X, [0, 1, 2], splitter=splitter, random_state=seed)
+        if len(np.unique(X.astype(np.float32))) == 3:
+            np.testing.assert_array_equal(model.to_sklearn().apply(X), model.apply(X))
+        else:
+            refused += 1
+            with pytest.raises(ValueError, match="float32"):
+                model.to_sklearn()
+    assert 0 < refused < 30
+
+
+def test_float64_values_with_all_their_digits_convert():
     X, y = load_diabetes(return_X_y=True)
-    model = regressor(X[::2], y[::2])
-    with pytest.warns(UserWarning, match="float32.* more columns"):
-        theirs = model.to_sklearn()
-    assert (theirs.predict(X) != model.predict(X)).any()
+    model = regressor(X, y)
+    np.testing.assert_array_equal(model.to_sklearn().apply(X), model.apply(X))
+
+
+def test_a_model_of_format_1_cannot_tell_and_says_so():
+    model = regressor([[0], [1]], [0, 1])
+    state = model.__getstate__()
+    arrays = {name: getattr(model.tree_, name) for name in VERSION_1_DTYPES}
+    state["_fitted"] |= {"version": 1, "tree": arrays | {"left_categories": np.zeros((0, 255), bool)}}
+    old = type(model)()
+    old.__setstate__(state)
+    with pytest.warns(ExportWarning, match="does not record"):
+        assert old.to_sklearn().predict([[0], [1]]).tolist() == [0, 1]
 
 
 def test_categories_and_dates_are_refused():
