@@ -50,8 +50,7 @@ lint: setup
 	$(if $(wildcard .clang-format),$(BIN)/clang-format --dry-run --Werror $(KERNEL_SOURCES))
 
 bench: setup
-	$(BIN)/python -m benchmarks study $(BENCH_FLAGS)
-	$(BIN)/python -m benchmarks targets $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks all $(BENCH_FLAGS)
 
 bench-quick: setup
 	$(BIN)/python -m benchmarks study --rows 100000 --only reference rare-tail noise one-feature 'rows-*' $(BENCH_FLAGS)

@@ -170,6 +170,7 @@ class Builder:
     tree: Callable[..., Any]
     exact: bool = False
     gpu: bool = False
+    compiled: bool = False  # needs gputree's compiled module
 
     @property
     def package(self) -> str:
@@ -181,12 +182,15 @@ class Builder:
 
 def _gputree(backend: str, splitter: str) -> Builder:
     tree = partial(CartTree, backend=backend, splitter=splitter, n_jobs=CORES)
-    return Builder("gputree", tree, exact=splitter == "best", gpu=backend == "cuda")
+    return Builder(
+        "gputree", tree, exact=splitter == "best", gpu=backend == "cuda", compiled=backend == "cpu"
+    )
 
 
 BUILDERS = {
+    "gputree-cpu": _gputree("cpu", "best"),
+    "gputree-cpu-hist": _gputree("cpu", "hist"),
     "gputree-numpy": _gputree("numpy", "best"),
-    "gputree-numpy-hist": _gputree("numpy", "hist"),
     "gputree-cuda": _gputree("cuda", "best"),
     "gputree-cuda-hist": _gputree("cuda", "hist"),
     "scikit-learn": Builder("sklearn.tree", CartTree, exact=True),

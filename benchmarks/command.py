@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from benchmarks.builders import BUILDERS
+from benchmarks.cpu_targets import cpu_targets
 from benchmarks.files import TableFile
 from benchmarks.gpu_check import run_stages
 from benchmarks.machine import file_label
-from benchmarks.numpy_targets import numpy_targets
 from benchmarks.report import failures, new_report, write_report
 from benchmarks.runner import Runner
 from benchmarks.scale_targets import scale_targets
@@ -29,12 +29,22 @@ LEAST_ROWS = 1000
 def main(arguments: list[str]) -> int:
     """Run a suite and print its report. The status is 1 if a case failed; a missed target is no failure."""
     options = _parser().parse_args(arguments)
-    report = new_report(options.title, shlex.join(["python", "-m", "benchmarks", *arguments]), options.rows)
+    runner = Runner(options.cache, options.repeats, options.reuse_peers)
+    command = shlex.join(["python", "-m", "benchmarks", *arguments])
+    suites = ("targets", "study") if options.suite == "all" else (options.suite,)
+    return max([_run(suite, options, runner, command) for suite in suites])
+
+
+def _run(suite: str, options, runner: Runner, command: str) -> int:
+    run, title = _SUITES[suite]
+    report = new_report(title, command, options.rows)
+    if options.reuse_peers:
+        report["notes"].append("Other libraries' figures may come from earlier runs.")
     # Only a whole run at its full size replaces the project's figures.
-    partial_run = options.rows != options.full_rows or options.only or options.builders
+    partial_run = options.rows != options.full_rows or options.only or options.builders or options.reuse_peers
     folder = options.out or (SCRATCH if partial_run or report["machine"]["emulated"] else RESULTS)
-    stem = folder / f"{options.suite}-{file_label(report['machine'])}"
-    options.run(options, Runner(options.cache, options.repeats), report, stem)
+    stem = folder / f"{suite}-{file_label(report['machine'])}"
+    run(options, runner, report, stem)
     print(write_report(report, stem))
     print(f"Written to {stem}.md", file=sys.stderr)
     return 1 if failures(report) else 0
@@ -42,7 +52,7 @@ def main(arguments: list[str]) -> int:
 
 def _study(options, runner: Runner, report: dict, stem: Path) -> None:
     chosen = _select(problems(options.rows, options.data), options.only)
-    report["study"] = run_study(runner, chosen, options.builders or list(BUILDERS))
+    report["study"] = run_study(runner, chosen, options.builders)
 
 
 def _file(options, runner: Runner, report: dict, stem: Path) -> None:
@@ -51,17 +61,17 @@ def _file(options, runner: Runner, report: dict, stem: Path) -> None:
     table = TableFile(
         options.path, options.target, options.regression, options.separator, tuple(options.drop)
     )
-    problem = Problem(options.path.name, table, options.max_depth, headline=True)
-    report["study"] = run_study(runner, [problem], options.builders or list(BUILDERS))
+    problem = Problem(options.path.name, table, options.max_depth, headline=True, left_out=())
+    report["study"] = run_study(runner, [problem], options.builders)
 
 
 def _targets(options, runner: Runner, report: dict, stem: Path) -> None:
-    targets = _select(
-        [*numpy_targets(options.rows, options.data), *scale_targets(options.rows)], options.only
-    )
+    targets = _select([*cpu_targets(options.rows, options.data), *scale_targets(options.rows)], options.only)
     _note_size(options, report)
-    report["targets"] = [target.check(runner) for target in targets]
-    report["measurements"] = runner.measurements()
+    for target in targets:
+        report.setdefault("targets", []).append(target.check(runner))
+        report["measurements"] = runner.measurements()
+        write_report(report, stem)  # so that a run that is cut short leaves what it had
 
 
 def _gpu_check(options, runner: Runner, report: dict, stem: Path) -> None:
@@ -81,6 +91,14 @@ def _gpu_check(options, runner: Runner, report: dict, stem: Path) -> None:
         if copy and copy.resolve() != stem.resolve():
             write_report(report, copy)
             shutil.copytree(logs, copy.with_name(logs.name), dirs_exist_ok=True)
+
+
+_SUITES = {
+    "study": (_study, "Comparison study"),
+    "targets": (_targets, "Targets of the CPU backends"),
+    "gpu-check": (_gpu_check, "Checks and targets of the CUDA backend"),
+    "file": (_file, "Comparison on one file"),
+}
 
 
 def _note_size(options, report: dict) -> None:
@@ -108,24 +126,28 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="See docs/performance.md.")
     suites = parser.add_subparsers(dest="suite", required=True)
 
-    def suite(name, run, title, rows=None):
+    def suite(name, rows=None, title=None):
+        title = title or _SUITES[name][1]
         sub = suites.add_parser(name, help=title, description=title)
-        sub.set_defaults(run=run, title=title, rows=rows, full_rows=rows, only=None, builders=None)
+        sub.set_defaults(rows=rows, full_rows=rows, only=None, builders=None, reuse_peers=False)
         if rows:
             sub.add_argument("--rows", type=_row_count, help=f"rows of the reference set ({rows:,})")
-        sub.add_argument("--repeats", type=int, default=5, help="most warm timings a case (%(default)s)")
+        sub.add_argument("--repeats", type=int, default=5, help="warm timings of a case (%(default)s)")
         sub.add_argument("--out", type=Path, help=f"folder for the report ({RESULTS}; {SCRATCH} for a part)")
         sub.add_argument(
             "--cache", type=Path, default=SCRATCH / "data", help="folder for made data (%(default)s)"
         )
         return sub
 
-    study = suite("study", _study, "Comparison study", CPU_ROWS)
-    targets = suite("targets", _targets, "Targets of the NumPy backend", CPU_ROWS)
-    suite("gpu-check", _gpu_check, "Checks and targets of the CUDA backend", GPU_ROWS)
-    file = suite("file", _file, "Comparison on one file")
+    both = suite("all", CPU_ROWS, "The targets, then the study, with each fit timed once for both")
+    study, targets, file = suite("study", CPU_ROWS), suite("targets", CPU_ROWS), suite("file")
+    suite("gpu-check", GPU_ROWS)
     for sub in (study, targets):
         sub.add_argument("--only", nargs="+", metavar="NAME", help="cases to run; * is a wildcard")
+    for sub in (both, study, targets):
+        sub.add_argument(
+            "--reuse-peers", action="store_true", help="take other libraries' figures from earlier runs"
+        )
         sub.add_argument(
             "--data", type=Path, default="../shared/data", help="folder of real sets (%(default)s)"
         )

@@ -85,6 +85,10 @@ _REAL_SETS = {
     "covertype-full": TableFile(Path("covtype.data.gz"), 54),
 }
 
+# Of under 5,000 rows, and of over half a million.
+SMALL_SETS = ("iris", "penguins", "titanic", "wine")
+WHOLE_SETS = ("higgs-full", "covertype-full")
+
 
 def real_sets(folder: Path) -> dict[str, TableFile]:
     """Every known set by name, whether or not its file is in the folder."""

@@ -61,6 +61,33 @@ def _wave(rows, features, classes, rng):
     return X, (np.sin(3 * X[:, 0]) + 0.5 * rng.standard_normal(rows) > 0).astype(np.int32)
 
 
+def _levels(rows, features, classes, rng):
+    """Some reference features, each cut into 50 categories whose codes have no order."""
+    X, y = _reference(rows, 28, classes, rng)
+    levels = X[:, :features].argsort(axis=0).argsort(axis=0) * 50 // rows
+    return rng.permutation(50)[levels].astype(np.float32), y
+
+
+def _plane(rows, features, classes, rng):
+    X = rng.standard_normal((rows, features), np.float32)
+    return X, (X[:, :5].sum(axis=1) + rng.standard_normal(rows) > 0).astype(np.int32)
+
+
+def _in_turn(rows, features, classes, rng):
+    return rng.standard_normal((rows, features), np.float32), np.arange(rows, dtype=np.int32) % classes
+
+
+def _outputs(rows, features, outputs, rng):
+    X = rng.standard_normal((rows, features), np.float32)
+    return X, X @ rng.standard_normal((features, outputs)) + rng.standard_normal((rows, outputs))
+
+
+def _chain(rows, features, classes, rng):
+    """Labels alternate along the feature, so each split takes off one row."""
+    numbers = np.arange(rows, dtype=np.int32)
+    return numbers[:, None].repeat(features, axis=1).astype(np.float32), numbers % classes
+
+
 _MAKERS = {
     "reference": _reference,
     "weighted": _reference,
@@ -70,6 +97,11 @@ _MAKERS = {
     "rare-tail": _rare_tail,
     "noise": _noise,
     "wave": _wave,
+    "levels": _levels,
+    "plane": _plane,
+    "in-turn": _in_turn,
+    "outputs": _outputs,
+    "chain": _chain,
 }
 
 
@@ -78,7 +110,7 @@ class Generated:
     kind: str
     rows: int  # to train on; the unseen rows come on top
     features: int = 28
-    classes: int = 2
+    classes: int = 2  # or outputs
 
     @property
     def key(self) -> str:

@@ -11,6 +11,7 @@ _STUDY_TABLES = (
     ("Fit time, warm", "fit_seconds", _seconds),
     ("Time of the first fit in a process", "first_fit_seconds", _seconds),
     ("Time to predict the training rows", "predict_seconds", _seconds),
+    ("Time to predict one row", "predict_row_seconds", _seconds),
     ("Peak host memory beyond the input", "host_bytes", _bytes),
     ("Peak device memory", "device_bytes", _bytes),
     ("Accuracy on unseen rows (R² for regression)", "score", "{:.4f}".format),

@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+# Calls so short that a few take less than this are timed up to ten times as often, since they vary most.
+LEAST_SECONDS = 0.2
+
 
 def timed(call: Callable[[], object], gpu: bool = False) -> float:
     wait = cupy().cuda.runtime.deviceSynchronize if gpu else lambda: None
@@ -24,7 +27,9 @@ def warm_times(call, first: float, most: int, budget: float, gpu: bool = False) 
     """
     times = [timed(call, gpu)] if gpu else []
     spent = 0.0 if gpu else first
-    while len(times) < most and spent + sum(times) + (times or [first])[-1] <= budget:
+    while spent + sum(times) + (times or [first])[-1] <= budget:
+        if len(times) >= most * (10 if sum(times) < LEAST_SECONDS and not gpu else 1):
+            break
         times.append(timed(call, gpu))
     return times
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from benchmarks.builders import BUILDERS
 from benchmarks.markdown import builder_label
 
-_MARKERS = "o.s+D^vP*X"
+_MARKERS = "o.xs+D^vP*X"
 
 
 def draw(results: list[dict], stem: Path) -> dict[str, str]:

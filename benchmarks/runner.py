@@ -1,6 +1,8 @@
 """Runs each measurement in a process of its own, once, and keeps the results."""
 
 import faulthandler
+import hashlib
+import json
 import math
 import multiprocessing
 import os
@@ -14,10 +16,10 @@ from pathlib import Path
 
 from benchmarks.builders import BUILDERS
 from benchmarks.case import Case, measure_case
-from benchmarks.errors import Failed, NotRun
+from benchmarks.errors import Failed, NotRun, TooSlow
 from benchmarks.programs import GRACE_SECONDS
 from benchmarks.rows import Dataset, store
-from gputree.backends import gpu_status
+from gputree.backends import cpu_fault, gpu_status
 
 # Forked from a server that has done the slow imports and nothing else: no CUDA context, no thread pools.
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -25,9 +27,12 @@ _PROCESSES.set_forkserver_preload(["benchmarks.command", "gputree.estimators"])
 
 
 class Runner:
-    def __init__(self, cache: Path, repeats: int):
+    def __init__(self, cache: Path, repeats: int, reuse_peers: bool = False):
         self.cache = cache
         self.repeats = repeats  # the most timings that follow a case's first
+        self.reuse_peers = (
+            reuse_peers  # other libraries' figures come from an earlier run, where one has them
+        )
         self.deadline = math.inf  # on time.monotonic(); a process still running then is ended
         self.log: Path | None = None  # takes the processes' output, in place of the terminal
         self._results: dict[Case, dict | Exception] = {}
@@ -48,6 +53,8 @@ class Runner:
             answer = receiver.recv()
         except EOFError:
             process.join()
+            if process.exitcode == -signal.SIGALRM:
+                raise TooSlow("stopped, as far slower than the others") from None
             raise Failed(f"the process ended with status {process.exitcode}") from None
         finally:
             process.kill()
@@ -69,13 +76,26 @@ class Runner:
         if case not in self._results:
             require(case.builder)
             folder = self.folder(case.dataset)
-            print(f"{case.builder}: {folder.name}, depth {case.max_depth or 'full'}", file=sys.stderr)
             try:
-                self._results[case] = self.call(measure_case, folder, case, self.repeats)
+                self._results[case] = self._measure(folder, case)
             except (NotRun, Failed) as error:
                 self._results[case] = error
         if isinstance(result := self._results[case], Exception):
             raise result
+        return result
+
+    def _measure(self, folder: Path, case: Case) -> dict:
+        fit = (case.builder, case.max_depth, case.on_device, case.parameters)
+        kept = folder / f"{hashlib.sha256(repr(fit).encode()).hexdigest()[:16]}.json"
+        if not (self.reuse_peers and BUILDERS[case.builder].package != "gputree" and kept.exists()):
+            print(f"{case.builder}: {folder.name}, depth {case.max_depth or 'full'}", file=sys.stderr)
+            try:
+                result = self.call(measure_case, folder, case, self.repeats)
+            except TooSlow as error:
+                result = str(error)
+            kept.write_text(json.dumps(result))
+        if isinstance(result := json.loads(kept.read_text()), str):
+            raise TooSlow(result)
         return result
 
     def measurements(self) -> list[dict]:
@@ -91,6 +111,8 @@ def require(name: str) -> None:
     builder = BUILDERS[name]
     if find_spec(builder.package) is None:
         raise NotRun(f"{builder.package} is not installed")
+    if builder.compiled and cpu_fault():
+        raise NotRun("the compiled backend is not built")
     if builder.gpu and not gpu_status().usable:
         raise NotRun("no usable GPU")
 

@@ -1,7 +1,7 @@
 """Targets for rows that do not lie in one place: streamed from a mapped file, or spread over workers."""
 
 import logging
-import tracemalloc
+import statistics
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib.util import find_spec
@@ -13,8 +13,8 @@ import gputree
 from benchmarks.agreement import differences
 from benchmarks.errors import Failed, NotRun
 from benchmarks.generated import Generated
-from benchmarks.meters import median_time
-from benchmarks.runner import Runner
+from benchmarks.meters import HostPeak, median_time, timed, warm_times
+from benchmarks.runner import Runner, require
 from benchmarks.target import Figure, Target, at_least, at_most, quotient
 
 DEPTH = 12
@@ -28,9 +28,11 @@ def scale_targets(rows: int) -> list[Target]:
 
     @cache
     def streamed(runner: Runner) -> tuple[Figure, Figure]:
+        require("gputree-cpu")
         return runner.call(_stream, runner.folder(dataset), runner.repeats)
 
     def workers(runner: Runner) -> Figure:
+        require("gputree-cpu")
         if not find_spec("distributed"):
             raise NotRun("dask is not installed")
         one, two = (runner.call(_on_workers, runner.folder(dataset), n, runner.repeats) for n in (1, 2))
@@ -41,7 +43,7 @@ def scale_targets(rows: int) -> list[Target]:
     mapped = "4 x the rows, mapped, at a limit of a quarter of the input"
     return [
         Target("mapped-time", f"{mapped}: time / that in memory", at_most(3), lambda r: streamed(r)[0]),
-        Target("mapped-memory", f"{mapped}: peak allocation / limit", at_most(1), lambda r: streamed(r)[1]),
+        Target("mapped-memory", f"{mapped}: peak memory / limit", at_most(1), lambda r: streamed(r)[1]),
         Target("workers", "4 x the rows: one one-thread worker's time / two's", at_least(1.3), workers),
     ]
 
@@ -49,25 +51,28 @@ def scale_targets(rows: int) -> list[Target]:
 def _stream(folder: Path, repeats: int) -> tuple[Figure, Figure]:
     mapped, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
     limit = max(mapped.nbytes // 4, LEAST_LIMIT)
-    whole = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="numpy")
-    limited = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="numpy", memory_limit=limit)
-    in_memory = median_time(partial(whole.fit, np.array(mapped), y), repeats, budget=30)
-    streamed = median_time(partial(limited.fit, mapped, y), repeats, budget=60)
+    whole = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="cpu")
+    limited = gputree.DecisionTreeClassifier(max_depth=DEPTH, backend="cpu", memory_limit=limit)
+    # The file's pages, and those of the code, count as resident: both are read before the meter starts.
+    mapped.max()
+    whole.fit(mapped[:100], y[:100])
+    stream = partial(limited.fit, mapped, y)
+    with HostPeak() as peak:
+        first = timed(stream)
+    streamed = statistics.median(warm_times(stream, first, repeats, budget=15) or [first])
+    in_memory = median_time(partial(whole.fit, np.array(mapped), y), repeats, budget=10)
     if differences(whole.tree_, limited.tree_):
         raise Failed("the trees differ")
-    # Not the resident size, which counts the pages of the file too.
-    tracemalloc.start()
-    limited.fit(mapped, y)
-    return quotient(streamed, in_memory), quotient(tracemalloc.get_traced_memory()[1], limit, "bytes")
+    return quotient(streamed, in_memory), quotient(peak.bytes, limit, "bytes")
 
 
 def _on_workers(folder: Path, n_workers: int, repeats: int):
-    with rows_on_workers(folder, n_workers) as (model, X, y):
-        return median_time(partial(model.fit, X, y), repeats, budget=40), model.tree_
+    with rows_on_workers(folder, n_workers, "cpu") as (model, X, y):
+        return median_time(partial(model.fit, X, y), repeats, budget=15), model.tree_
 
 
 @contextmanager
-def rows_on_workers(folder: Path, n_workers: int):
+def rows_on_workers(folder: Path, n_workers: int, backend: str = "numpy"):
     """Gives a model to fit, and the X and y that the workers already hold."""
     import dask.array as da
     from distributed import Client, wait
@@ -78,7 +83,7 @@ def rows_on_workers(folder: Path, n_workers: int):
     with Client(n_workers=n_workers, **options):
         X, y = (_lazy_rows(da, folder / name).persist() for name in ("X.npy", "y.npy"))
         wait([X, y])
-        yield DecisionTreeClassifier(max_depth=DEPTH, backend="numpy"), X, y
+        yield DecisionTreeClassifier(max_depth=DEPTH, backend=backend), X, y
 
 
 def _lazy_rows(da, path: Path):

@@ -1,17 +1,21 @@
-"""The comparison study: every builder on the same data sets."""
+"""The comparison study: the builders side by side on the same data sets."""
 
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from benchmarks.builders import BUILDERS
 from benchmarks.case import Case
-from benchmarks.files import real_sets
-from benchmarks.generated import Generated
+from benchmarks.files import WHOLE_SETS, real_sets
+from benchmarks.generated import Generated, Iris
 from benchmarks.rows import Dataset
 from benchmarks.runner import Runner, attempt
 
 # Histograms grow with features x classes x nodes. At depth 12 some peers need tens of GB for the wide cases.
 WIDE_DEPTH = 8
+# A boosting library can take minutes over a tree of 100,000 leaves.
+PATIENCE_SECONDS = 15.0
+_NUMPY, _HIST = "gputree-numpy", "gputree-cpu-hist"
 
 
 @dataclass(frozen=True)
@@ -19,29 +23,52 @@ class Problem:
     name: str
     dataset: Dataset
     max_depth: int | None = 12
-    headline: bool = False  # gets more repeats, and a cold start
+    headline: bool = False  # gets more repeats, and on a GPU a cold start
     curve: str | None = None  # "rows", "features", "classes" or "depth"
+    left_out: tuple[str, ...] = (_NUMPY, _HIST)  # builders that run only if asked for by name
+    impatient: bool = False  # a boosting library on the CPU is stopped after PATIENCE_SECONDS
 
-    def case(self, builder: str, on_device: bool = False) -> Case:
-        repeat_seconds = 20.0 if self.headline else 3.0
-        return Case(builder, self.dataset, self.max_depth, on_device, self.headline, repeat_seconds)
+    def case(self, name: str) -> Case:
+        builder = BUILDERS[name]
+        is_stopped = self.impatient and not (builder.exact or builder.gpu or builder.package == "gputree")
+        return Case(
+            name,
+            self.dataset,
+            self.max_depth,
+            cold=self.headline and builder.gpu,
+            repeat_seconds=(20.0 if builder.gpu else 8.0) if self.headline else 2.0,
+            patience=PATIENCE_SECONDS if is_stopped else 0.0,
+        )
+
+
+def real_problems(data: Path) -> list[Problem]:
+    """Each real set but the two whole ones, at depth 12 and at full depth."""
+    sets = {name: file for name, file in real_sets(data).items() if name not in WHOLE_SETS}
+    return [
+        problem
+        for name, dataset in sorted({**sets, "iris": Iris()}.items())
+        for problem in (
+            Problem(name, dataset, left_out=(_HIST,), impatient=True),
+            Problem(f"{name}-deep", dataset, None, impatient=True),
+        )
+    ]
 
 
 def problems(rows: int, data: Path) -> list[Problem]:
-    """The reference set has `rows` rows, and the other generated sets a tenth or less."""
+    """The reference set has `rows` rows, and most other generated sets a tenth or less."""
     tenth = rows // 10
     reference = partial(Generated, "reference")
+    headline = partial(Problem, headline=True)
     return [
-        Problem("reference", reference(rows), headline=True, curve="rows"),
-        Problem("regression", Generated("regression", tenth)),
-        Problem("weighted", Generated("weighted", tenth)),
-        Problem("rare-tail", Generated("rare-tail", tenth)),
-        Problem("noise", Generated("noise", tenth)),
-        Problem("one-feature", Generated("wave", rows, features=1)),
-        *(
-            Problem(name, file, WIDE_DEPTH if name == "fashion" else 12)
-            for name, file in real_sets(data).items()
-        ),
+        *real_problems(data),
+        *(Problem(name, real_sets(data)[name]) for name in WHOLE_SETS),
+        headline("reference", reference(rows), curve="rows", left_out=()),
+        headline("reference-deep", reference(rows), None, impatient=True),
+        headline("regression", Generated("regression", rows)),
+        headline("weighted", Generated("weighted", rows)),
+        Problem("rare-tail", Generated("rare-tail", tenth), left_out=(_NUMPY,)),
+        Problem("noise", Generated("noise", tenth), left_out=(_NUMPY,)),
+        Problem("one-feature", Generated("wave", rows, features=1), left_out=(_NUMPY,)),
         *(Problem(f"rows-{n}", reference(n), curve="rows") for n in (rows // 100, tenth)),
         *(
             Problem(f"features-{n}", reference(rows // 50, features=n), WIDE_DEPTH, curve="features")
@@ -55,7 +82,7 @@ def problems(rows: int, data: Path) -> list[Problem]:
     ]
 
 
-def run_study(runner: Runner, chosen: list[Problem], builders: list[str]) -> list[dict]:
+def run_study(runner: Runner, chosen: list[Problem], builders: list[str] | None) -> list[dict]:
     return [
         {
             "problem": problem.name,
@@ -65,5 +92,5 @@ def run_study(runner: Runner, chosen: list[Problem], builders: list[str]) -> lis
             **attempt(partial(runner.measure, problem.case(builder))),
         }
         for problem in chosen
-        for builder in builders
+        for builder in builders or [name for name in BUILDERS if name not in problem.left_out]
     ]

@@ -40,6 +40,13 @@ def require_emulator():
     require("g++", "addr2line")
 
 
+def require_compiled():
+    from gputree.backends import cpu_fault
+
+    if fault := cpu_fault():
+        unavailable(f"needs the compiled CPU backend. {fault}")
+
+
 def unavailable(reason):
     """CI has every tool, so there a skip would hide a broken set-up."""
     if os.environ.get("CI"):

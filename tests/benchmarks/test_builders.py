@@ -8,7 +8,7 @@ import pytest
 from benchmarks.builders import BUILDERS, CumlTree
 from benchmarks.errors import NotRun
 from benchmarks.generated import Generated
-from tests.tools import MODULES, require
+from tests.tools import MODULES, require, require_compiled
 
 CPU_BUILDERS = [name for name, builder in BUILDERS.items() if not builder.gpu and name != "scikit-learn"]
 
@@ -16,6 +16,8 @@ CPU_BUILDERS = [name for name, builder in BUILDERS.items() if not builder.gpu an
 def fitted(name, dataset, max_depth):
     if BUILDERS[name].package in MODULES:
         require(BUILDERS[name].package)
+    if BUILDERS[name].compiled:
+        require_compiled()
     rows = dataset.make()
     X = np.round(rows.X)
     tree = BUILDERS[name].new_tree(rows.classes, max_depth)
