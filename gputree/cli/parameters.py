@@ -102,7 +102,7 @@ class TreeFlags:
         list[str] | None,
         tree_option(metavar="COLUMN=1", help="Predictions only rise (1) or fall (-1) with it. Repeatable."),
     ] = None
-    random_state: Annotated[int | None, _count("Seed for ties, random column_flags and the score.", 0)] = None
+    random_state: Annotated[int | None, _count("Seed for ties, random columns and the score.", 0)] = None
 
     def implied_task(self) -> Task | None:
         if self.criterion in REGRESSION_CRITERIA:

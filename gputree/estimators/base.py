@@ -4,8 +4,9 @@ import os
 from abc import ABCMeta
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import wraps
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,23 @@ from gputree.model import pruning
 from gputree.model.record import Record
 from gputree.model.tree import Tree
 from gputree.storage import from_content, to_content, write_record
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def on_one_model(method: _Method) -> _Method:
+    """For a method that reads the fitted state more than once, while another thread may refit.
+
+    A fit gives the estimator a new `__dict__`. The method runs on a twin that keeps the present one.
+    """
+
+    @wraps(method)
+    def run(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__
+        return method(twin, *arguments, **keywords)
+
+    return cast(_Method, run)
 
 
 # The dataclass writes the constructor that scikit-learn asks for: keywords, each stored as it is.
@@ -72,7 +90,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         )
 
     def _set_fitted(self, record: Record) -> Self:
-        """All fitted attributes change in one step, so a fit that fails changes nothing."""
+        """All fitted attributes change in one step, so neither a failed fit nor another thread sees a mix."""
         tree, columns, classes = record.tree, record.columns, record.classes
         state = vars(self) | record.attributes
         state |= {"tree_": tree, "n_features_in_": len(columns), "n_outputs_": tree.n_outputs}
@@ -151,6 +169,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         inputs.check_same_columns(self, table, columns)
         return table
 
+    @on_one_model
     def apply(self, X: Any, check_input: bool = True) -> AnyArray:
         """The number of each row's leaf. Input is checked whatever `check_input` says."""
         with device_of(X):
@@ -164,6 +183,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
                 blocks.append(find_leaves(tree, matrix, resources))
             return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 
+    @on_one_model
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """A sparse [rows, nodes] matrix on the host, with a 1 for each node that a row passes."""
         return self._fitted.tree.paths_to(to_host(self.apply(X)))
@@ -212,6 +232,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         pruned = replace(fitted, tree=tree, attributes=attributes, pruned_at=float(ccp_alpha))
         return self._with_alpha(ccp_alpha)._set_fitted(pruned)
 
+    @on_one_model
     def explain(self, row: Any) -> Explanation:
         """The questions that one row answers on its way to its leaf. Print the result to read them.
 

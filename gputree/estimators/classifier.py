@@ -14,7 +14,7 @@ from gputree.builder.growth import grow_tree
 from gputree.criteria import names_of
 from gputree.criteria.classification import Classification
 from gputree.estimators import parameters
-from gputree.estimators.base import BaseTree
+from gputree.estimators.base import BaseTree, on_one_model
 from gputree.estimators.training import encode_labels, prepare_fit, read_training_rows
 
 
@@ -35,14 +35,17 @@ class BaseClassifier(ClassifierMixin, BaseTree):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @on_one_model
     def predict(self, X: Any, check_input: bool = True) -> AnyArray:
         """Each row's most likely label; among equals, the first in `classes_`."""
         return self._predict_leaves(self.apply(X), self._labels)
 
+    @on_one_model
     def predict_proba(self, X: Any, check_input: bool = True) -> AnyArray | list[AnyArray]:
         """The class shares of each row's leaf, [rows, classes]; with several outputs, a list of such."""
         return self._probabilities(X, np.ascontiguousarray)
 
+    @on_one_model
     def predict_log_proba(self, X: Any) -> AnyArray | list[AnyArray]:
         """The natural logarithm of `predict_proba`; -inf for a class that the leaf lacks."""
         with np.errstate(divide="ignore"):

@@ -1,12 +1,13 @@
 """Trees that choose their own ccp_alpha, with one fit a fold."""
 
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends import array_module, device_of, to_host
@@ -23,6 +24,8 @@ from gputree.model.tree import Tree
 MAX_ALPHAS_SCORED_SINGLY = 100
 # Mean scores this close, relative to their size, differ by rounding only.
 _SCORE_ROUNDING = 1e-12
+# Fractional weights are summed in fixed point, so equal class shares may differ by this much.
+_SHARE_ROUNDING = 1e-9
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -54,10 +57,12 @@ class BaseTreeCV(BaseTree):
             rows = replace(rows, targets=to_host(rows.targets))
             folds = self._folds(rows, groups)
             tree = grow_tree(data, plan.settings, resources)
+            # The default score judges a tree by the weights that it was grown for, those of the classes too.
+            weights = data.weights if self.scoring is None else rows.sample_weight
             del data  # it may be a copy of X, which the folds do not need
             if alphas is None:
                 alphas = self._candidates(pruning.pruning_alphas(tree))
-            scores = np.array([self._score_fold(rows, fold, alphas, scorer) for fold in folds])
+            scores = np.array([self._score_fold(rows, weights, fold, tree, alphas, scorer) for fold in folds])
         means = scores.mean(axis=0)
         best = _last_best(means)
         found = {
@@ -71,6 +76,10 @@ class BaseTreeCV(BaseTree):
     def _folds(self, rows: TrainingRows, groups: Any) -> list[Any]:
         strata = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
         splitter = check_cv(self.cv, strata, classifier=is_classifier(self))
+        if self.cv is None or isinstance(self.cv, Integral):
+            # Rows often come sorted, by time or by target, and unshuffled folds would be unlike each other.
+            shuffled = type(splitter)(splitter.n_splits, shuffle=True, random_state=0)
+            splitter = shuffled if groups is None else GroupKFold(splitter.n_splits)
         folds = list(splitter.split(rows.table.native, strata, groups))
         if not folds:
             raise ValueError("cv gave no folds.")
@@ -105,14 +114,18 @@ class BaseTreeCV(BaseTree):
         ranks = np.geomspace(1, len(alphas), MAX_ALPHAS_SCORED_SINGLY).round().astype(np.intp)
         return alphas[np.unique(len(alphas) - ranks)]
 
-    def _score_fold(self, rows: TrainingRows, fold: Any, alphas: Array, scorer: Any) -> Array:
+    def _score_fold(
+        self, rows: TrainingRows, weights: AnyArray | None, fold: Any, whole: Tree, alphas: Array, scorer: Any
+    ) -> Array:
         classes, targets = rows.labels, rows.targets
         train, test = (np.arange(len(targets))[np.asarray(part)] for part in fold)
         model = self._with_alpha(0.0).fit(*_take(rows, train))
-        X, y, weights = _take(rows, test)
+        X, y, weights = _take(replace(rows, sample_weight=weights), test)
         if not inputs.has_weight(weights):
-            raise inputs.no_weight_error("The sample_weight of a fold's test part")
+            raise inputs.no_weight_error("The weight of a fold's test part")
         fitted = model._fitted
+        if classes is not None:
+            _share_root_ties(fitted.tree, whole)
         node_alphas = pruning.pruning_alphas(fitted.tree)
         counted = np.ones(len(test)) if weights is None else to_host(weights)
         metric = self._summed_metric
@@ -139,6 +152,13 @@ def _take(rows: TrainingRows, chosen: Array) -> tuple[Any, AnyArray, AnyArray | 
     if weights is not None:
         weights = weights[array_module(weights).asarray(chosen)]
     return rows.table.take(chosen), y[:, 0] if y.shape[1] == 1 else y, weights
+
+
+def _share_root_ties(fold: Tree, whole: Tree) -> None:
+    """Balanced classes tie at the root, and rounding picks one. A fold must score the final tree's pick."""
+    root, final = fold.value[0], whole.value[0]
+    if root.shape == final.shape and np.allclose(root, final, rtol=0, atol=_SHARE_ROUNDING):
+        root[:] = final
 
 
 def _score(model: Any, X: Any, y: Any, **weights: Any) -> float:
@@ -169,8 +189,9 @@ class DecisionTreeClassifierCV(BaseClassifier, BaseTreeCV):
     ccp_alphas : list of floats, default=None
         The alphas to try; by default, one for each tree of the pruning path.
     cv : int, splitter or list of (train, test), default=5
+        A number gives folds that are shuffled with a fixed seed, or that keep `groups` whole.
     scoring : str or callable, default=None
-        As in `GridSearchCV`; by default, what `score` gives.
+        As in `GridSearchCV`; by default, what `score` gives with each row weighed by `class_weight` too.
 
     Attributes
     ----------

@@ -16,7 +16,7 @@ from gputree.columns.table import read_table
 from gputree.criteria import names_of
 from gputree.criteria.regression import Regression
 from gputree.estimators import parameters
-from gputree.estimators.base import BaseTree
+from gputree.estimators.base import BaseTree, on_one_model
 from gputree.estimators.training import prepare_fit, read_training_rows
 from gputree.model.partial_dependence import mean_predictions
 
@@ -30,6 +30,7 @@ class BaseRegressor(RegressorMixin, BaseTree):
 
     _criteria: ClassVar = names_of(Regression)
 
+    @on_one_model
     def predict(self, X: Any, check_input: bool = True) -> AnyArray:
         """The mean target of each row's leaf."""
         outputs = 0 if self._fitted.tree.n_outputs == 1 else slice(None)
@@ -39,6 +40,7 @@ class BaseRegressor(RegressorMixin, BaseTree):
         """The coefficient of determination, R squared."""
         return self._score(r2_score, X, y, sample_weight)
 
+    @on_one_model
     def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Array:
         """What scikit-learn's partial_dependence calls for its "recursion" method."""
         features = np.asarray(target_features)

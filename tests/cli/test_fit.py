@@ -9,6 +9,7 @@ import pytest
 import gputree
 from gputree.cli.parameters import parse_size
 from tests.cli.tables import CLEAN, halves, saved_text, write, write_columns
+from tests.estimators.samples import rare_positives
 
 
 @pytest.mark.parametrize(
@@ -156,3 +157,11 @@ def test_terminal_codes_in_a_file_are_printed_as_text(command):
     result = command.fit(write_columns(**{"\x1b[2Jx": ["\x1b[31m", "b"] * 3, "y": ["\x07", "q\nr"] * 3}))
     assert r"\x1b[2Jx" in result.out
     assert result.out.replace("\n", "").isprintable()
+
+
+def test_pruning_follows_the_class_weights_in_a_sorted_file(command):
+    X, y = rare_positives(1)
+    order = X[:, 0].argsort()
+    write_columns(x=X[order, 0], y=y[order])
+    command.fit("t.csv --prune --class-weight balanced --max-depth 6")
+    assert command.ok("predict m", write_columns("new.csv", x=[0, 1.5])).predictions == ["0", "1"]

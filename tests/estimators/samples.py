@@ -32,3 +32,10 @@ def customers(rows=80):
     )
     score = X.spend.fillna(2) + 3 * X.town.isin(["Bern", "Lyon"]) + X.member + 2 * (X.index > rows / 2)
     return X, score.to_numpy()
+
+
+def rare_positives(seed):
+    """y is 1 in 12% of the rows with x > 1, and in 1.3% of the rest."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=4000)
+    return x[:, None], (rng.random(4000) < np.where(x > 1, 0.12, 0.013)).astype(int)

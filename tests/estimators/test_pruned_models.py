@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, check_cv
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold
+from sklearn.utils.class_weight import compute_sample_weight
 
 from gputree import (
     DecisionTreeClassifier,
@@ -18,7 +19,8 @@ from gputree import (
 )
 from gputree.estimators import cross_validated
 from gputree.model.tree import Tree
-from tests.estimators.samples import customers, noisy_classes, noisy_regression
+from tests.data import load_table
+from tests.estimators.samples import customers, noisy_classes, noisy_regression, rare_positives
 from tests.trees import assert_same_tree
 
 ALPHAS = [0, 0.004, 0.011, 0.03, 0.3, 5]
@@ -71,9 +73,16 @@ def assert_agrees_with_a_grid_search(model, plain, X, y, sample_weight=None, gro
 
     def score(alpha, train, test):
         *held_out, weights = part(test)
+        if model.scoring is None and getattr(model, "class_weight", None):
+            weights = compute_sample_weight(model.class_weight, y)[test] * (1 if weights is None else weights)
         return scorer(plain.set_params(ccp_alpha=alpha).fit(*part(train)), *held_out, sample_weight=weights)
 
-    folds = check_cv(model.cv, y, classifier=is_classifier(plain)).split(X, y, groups)
+    splitter = model.cv
+    if isinstance(splitter, int):
+        splitter = (StratifiedKFold if is_classifier(plain) else KFold)(
+            splitter, shuffle=True, random_state=0
+        )
+    folds = splitter.split(X, y, groups)
     scores = np.array([[score(alpha, *fold) for alpha in ALPHAS] for fold in folds])
     means = scores.mean(axis=0)
     assert_allclose(model.cv_scores_, scores)
@@ -112,6 +121,45 @@ def test_regressor_scores_are_a_grid_searchs(scoring, outputs):
     )
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_balanced_classes_keep_the_cut_that_finds_the_rare_one(seed):
+    model = DecisionTreeClassifierCV(class_weight="balanced", max_depth=6).fit(*rare_positives(seed))
+    assert model.tree_.threshold[0] == pytest.approx(1, abs=0.25)
+    assert model.predict([[0], [1.5]]).tolist() == [0, 1]
+
+
+def test_bank_which_is_in_time_order():
+    X, y = load_table("bank")
+    model = DecisionTreeClassifierCV(class_weight="balanced", max_depth=6).fit(X.drop(columns="duration"), y)
+    assert 7 <= model.get_n_leaves() <= 15
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_weighted", "recall"])
+def test_a_lone_leaf_is_scored_as_it_will_predict(scoring):
+    for seed in range(8):
+        X, y = rare_positives(seed)
+        model = DecisionTreeClassifierCV(
+            class_weight="balanced", max_depth=1, scoring=scoring, ccp_alphas=[1]
+        )
+        assert model.fit(X, y).best_score_ == pytest.approx(get_scorer(scoring)(model, X, y), abs=0.01)
+
+
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifierCV, DecisionTreeRegressorCV])
+def test_sorted_rows_are_shuffled_the_same_way_each_time(estimator):
+    x = np.arange(600)
+    first, second = (estimator().fit(x[:, None], x // 20 % 2) for _ in range(2))
+    assert first.get_n_leaves() == 30
+    assert first.best_score_ > 0.7
+    assert_array_equal(first.cv_scores_, second.cv_scores_)
+
+
+def test_a_number_of_folds_keeps_groups_whole():
+    groups = np.arange(200) // 5
+    X, y = groups[:, None], np.random.default_rng(0).normal(size=40)[groups]
+    assert DecisionTreeRegressorCV().fit(X, y).best_score_ > 0.9
+    assert DecisionTreeRegressorCV().fit(X, y, groups=groups).best_score_ < 0.2
+
+
 def test_folds_that_lack_a_class_with_sparse_input_and_several_outputs():
     X, y = noisy_classes()
     X, y = sparse.coo_array(X[np.argsort(y)]), np.sort(y)
@@ -131,7 +179,7 @@ def test_folds_are_taken_by_position_from_every_table_library(pl):
 def test_a_fold_with_a_constant_target():
     X, y = noisy_regression(60)
     y[:30] = 1
-    assert_agrees_with_a_grid_search(DecisionTreeRegressorCV(cv=2), DecisionTreeRegressor(), X, y)
+    assert_agrees_with_a_grid_search(DecisionTreeRegressorCV(cv=KFold(2)), DecisionTreeRegressor(), X, y)
 
 
 @pytest.mark.parametrize(("scoring", "trees_built"), [(None, range(2)), ("neg_max_error", range(10, 62))])
