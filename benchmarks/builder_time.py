@@ -43,9 +43,7 @@ class Inventor:
 
     def _find_splits(self, frontier):
         n = len(frontier.nodes)
-        return Splits(
-            frontier.nodes % 28, np.ones(n), np.zeros(n, int), np.zeros(n, int), np.empty((n, 0), "u1")
-        )
+        return Splits.none(n)._replace(feature=frontier.nodes % 28, score=np.ones(n))
 
     def _partition(self, nodes, splits):
         left = (self.leaves[nodes] + 2) // 3

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gputree.arrays import AnyArray, Array
+from gputree.model.category_sets import NARROW_CATEGORIES
 
 # Row numbers are 32-bit on the device.
 MAX_ROWS = 2**31 - 1
@@ -42,6 +43,13 @@ class Settings:
     # int8[features]: +1 if the prediction (of two classes, the second's share) may only rise, -1 only fall.
     monotonic: Array | None = None
     seed: int = 0  # 0 to 2**64 - 1
+    # bool[features]: the categorical ones whose gain is charged for their number of values. None if none is.
+    penalised: Array | None = None
+
+    @property
+    def wide(self) -> Array:
+        """bool[features]: those with more categories than a byte can number."""
+        return self.n_categories > NARROW_CATEGORIES
 
 
 @dataclass(frozen=True)

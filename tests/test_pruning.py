@@ -16,6 +16,7 @@ def converted(model) -> Tree:
     ours = ("category_set", "float32_ties")
     arrays = {name: np.array(getattr(theirs, name)) for name in NODE_ARRAYS if name not in ours}
     tree = Tree(
+        n_categories=np.zeros(theirs.n_features, np.intp),
         n_features=theirs.n_features,
         n_classes=theirs.n_classes,
         float32_ties=np.zeros(theirs.node_count, np.uint8),

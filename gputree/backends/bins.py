@@ -8,6 +8,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.hashing import mix
 from gputree.backends.keys import INFINITY_KEY, MISSING_KEY, keys_of
+from gputree.model.category_sets import NARROW_CATEGORIES
 from gputree.problem import Settings
 
 # The most bins of a feature, that of missing values included, so that a code takes one byte.
@@ -47,7 +48,9 @@ def choose_bins(sample: Iterable[Array], settings: Settings) -> Bins:
     """``sample`` holds each feature's sorted keys."""
     edges = []
     for keys, n_categories in zip(sample, settings.n_categories.tolist(), strict=True):
-        if n_categories:
+        if n_categories > NARROW_CATEGORIES:
+            own = np.empty(0, np.int64)  # a wide column is summed apart
+        elif n_categories:
             own = keys_of(np.arange(n_categories))
         elif settings.splitter == "random":
             own = np.array([0, INFINITY_KEY])  # every node draws the first edge anew

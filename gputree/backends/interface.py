@@ -5,22 +5,22 @@ A backend holds the rows of one level's nodes, and a node is named by its place 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends.bins import MAX_BINS, Bins
+from gputree.backends.bins import Bins
+from gputree.backends.hashing import priority
 from gputree.backends.histogram import Histogram, OpenBins
 from gputree.backends.plan import Plan
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges
+from gputree.model.category_sets import CategorySets
 from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
 NO_FEATURE = -1
-# A set of categories, one bit each, lowest bit first.
-SET_BYTES = MAX_BINS // 8
 # Up to this many categories in a node (missing is one), every set is tried.
 MAX_ENUMERATED_CATEGORIES = 8
 
@@ -50,6 +50,7 @@ class Frontier(NamedTuple):
     n_rows: Array
     target_sums: Array  # float64[nodes, target sums]
     weight: Array
+    impurity: Array  # times the weight, in the units of a score
     scale: Scale
     min_leaf_weight: Array
     lower: Array  # monotonic bounds on a child's mean of the last target
@@ -71,18 +72,22 @@ class Splits(NamedTuple):
     """One split for each of some nodes."""
 
     feature: Array  # NO_FEATURE where there is none
-    score: Array  # weight times gain, in fixed point
+    score: Array  # weight times gain, in fixed point, less any category penalty
     rank: Array  # among equal scores of one feature the lowest wins; its last bit sends missing values left
     cut: Array  # keys up to this one go left
-    # uint8[nodes, SET_BYTES]: the categories that go the other way than missing values do. No columns if no
-    # feature is categorical.
-    categories: Array
+    categories: CategorySets  # those of its node that go the other way than missing values do
 
     @classmethod
-    def none(cls, n_nodes: int, settings: Settings) -> "Splits":
-        categories = np.zeros((n_nodes, SET_BYTES * bool(settings.n_categories.any())), np.uint8)
+    def none(cls, n_nodes: int) -> "Splits":
         rank, cut = np.zeros((2, n_nodes), np.int64)
-        return cls(np.full(n_nodes, NO_FEATURE), np.full(n_nodes, -np.inf), rank, cut, categories)
+        return cls(
+            np.full(n_nodes, NO_FEATURE), np.full(n_nodes, -np.inf), rank, cut, CategorySets.empty(n_nodes)
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Splits"]) -> "Splits":
+        *arrays, sets = zip(*parts, strict=True)
+        return cls._make([*map(np.concatenate, arrays), CategorySets.joined(sets)])
 
     @property
     def missing_left(self) -> Array:
@@ -91,9 +96,28 @@ class Splits(NamedTuple):
     def take(self, chosen: Array) -> "Splits":
         return Splits._make(field[chosen] for field in self)
 
-    def put(self, places: Array | slice, splits: "Splits") -> None:
-        for field, values in zip(self, splits, strict=True):
-            field[places] = values
+    def updated(self, pieces: Iterable[tuple[Array | slice, "Splits"]]) -> "Splits":
+        """A copy, with each piece's splits at its places."""
+        parts, source = [self], np.arange(len(self.feature))
+        end = len(source)
+        for places, splits in pieces:
+            source[places] = np.arange(end, end := end + len(splits.feature))
+            parts.append(splits)
+        return Splits.joined(parts).take(source)
+
+
+def best_splits(path: Array, best: Splits, node: Array, candidates: Splits) -> Splits:
+    """Each node's best. Equal scores go to the feature's priority, the lowest rank, and then ``best``."""
+    if not len(node):
+        return best
+    standing, source = np.unique(node), np.arange(len(path))
+    both, places = Splits.joined([best, candidates]), np.append(standing, len(path) + np.arange(len(node)))
+    node = np.append(standing, node)
+    order = np.lexsort(
+        (both.rank[places], priority(path[node], both.feature[places]), -both.score[places], node)
+    )
+    source[standing] = places[order[node[order].searchsorted(standing)]]
+    return both.take(source)
 
 
 class Partition(NamedTuple):
@@ -152,6 +176,14 @@ class Backend(Protocol):
     @abstractmethod
     def histogram(self, frontier: Frontier) -> Histogram:
         """As `Histogram.of_nodes` lays it out."""
+
+    @abstractmethod
+    def category_histogram(self, frontier: Frontier, features: Array) -> Histogram:
+        """A pair for each node with the wide feature beside it. The frontier may list a node several times.
+
+        A pair has a bin for each category in its node, in rising order and with its key in ``high``, then
+        one for missing values. Empty bins may lie between them.
+        """
 
     @abstractmethod
     def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:

@@ -140,6 +140,7 @@ def _frontier(criterion: Criterion, settings: Settings, level: Level, summary: S
         n_rows=level.n_rows[nodes],
         target_sums=summary.target_sums.take(nodes, axis=1).T,
         weight=summary.fixed_weight[nodes],
+        impurity=criterion.fixed_impurity(summary.impurity[nodes], scale) * summary.fixed_weight[nodes],
         scale=scale,
         min_leaf_weight=min_leaf_weight[nodes],
         lower=lower,

@@ -10,6 +10,7 @@ from gputree.arrays import Array
 from gputree.backends.interface import Level, Partition, Splits
 from gputree.backends.keys import EMPTY_LOW, values_of
 from gputree.criteria.criterion import Summary
+from gputree.model.category_sets import CategorySets
 from gputree.model.tree import LEAF, NODE_ARRAYS, TIE_ABOVE, TIE_BELOW, UNDEFINED, Tree
 from gputree.problem import Settings
 
@@ -25,7 +26,7 @@ class Nodes:
             0,
         ]  # the first number of each level and of the next, after one for the roots' parents
         self._splits: list[tuple[Array, ...]] = []
-        self._set_sizes, self._set_codes = [np.zeros(1, np.intp)], [np.empty(0, np.int32)]
+        self._sets = [CategorySets.empty(0)]
         self._kept: Array | None = None
         self._aside: list[tuple[Array, Level]] = []
         self._grafts: list[tuple[Array, Tree]] = []
@@ -44,9 +45,7 @@ class Nodes:
         categorical = self._settings.n_categories[splits.feature] > 0
         if categorical.any():
             threshold[categorical] = np.nan
-            members = np.unpackbits(splits.categories[categorical], axis=1, bitorder="little")
-            self._set_sizes.append(np.count_nonzero(members, axis=1))
-            self._set_codes.append(np.nonzero(members)[1].astype(np.int32))
+            self._sets.append(splits.categories[categorical])
         more_left = 2 * partition.n_left > self._levels[-1][2][nodes]
         missing_left = np.where(partition.n_missing > 0, splits.missing_left, more_left)
         left = self._starts[-1] + 2 * np.arange(len(nodes))
@@ -85,8 +84,10 @@ class Nodes:
     def joined(self) -> Tree:
         """All nodes in one set of arrays. Only the roots' places are fixed."""
         value, impurity, n_rows, weight = map(np.concatenate, zip(*self._levels, strict=True))
+        sets = CategorySets.joined(self._sets)
         tree = Tree(
             n_features=len(self._settings.n_categories),
+            n_categories=self._settings.n_categories.astype(np.intp),
             n_classes=np.array(self._settings.n_classes, np.intp),
             children_left=np.full(len(value), LEAF, np.intp),
             children_right=np.full(len(value), LEAF, np.intp),
@@ -95,8 +96,8 @@ class Nodes:
             float32_ties=np.zeros(len(value), np.uint8),
             missing_go_to_left=np.zeros(len(value), np.uint8),
             category_set=np.full(len(value), -1, np.intp),
-            category_offsets=np.cumsum(np.concatenate(self._set_sizes)),
-            category_codes=np.concatenate(self._set_codes),
+            category_offsets=sets.offsets,
+            category_codes=sets.codes,
             value=value,
             impurity=impurity,
             n_node_samples=n_rows.astype(np.intp, copy=False),

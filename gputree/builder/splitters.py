@@ -18,22 +18,22 @@ def find_drawn_splits(backend: Backend, settings: Settings, frontier: Frontier) 
     n_drawn = min(settings.max_features or n_features, n_features)
     if n_drawn == n_features and settings.splitter != "random":
         return backend.find_splits(frontier)
-    splits = Splits.none(len(frontier.nodes), settings)
+    parts = []
     for part in slices(len(frontier.nodes), _TABLE_CELLS // n_drawn):
         nodes = frontier.take(part)
         if n_drawn < n_features:
             features = shuffled_features(nodes.path, n_drawn, n_features)
         else:
             features = np.tile(np.arange(n_features), (len(nodes.path), 1))
-        splits.put(part, _search(backend, settings, nodes, features))
+        parts.append(_search(backend, settings, nodes, features))
+    splits = Splits.joined(parts)
     if n_drawn < n_features:
         # As in scikit-learn, a node whose features were all constant draws on until one is not.
         failed = np.flatnonzero(splits.feature == NO_FEATURE)
         feature, place = _first_varying(backend, frontier.take(failed), n_drawn, n_features)
         if (again := place >= n_drawn).any():
-            splits.put(
-                failed[again], _search(backend, settings, frontier.take(failed[again]), feature[again, None])
-            )
+            found = _search(backend, settings, frontier.take(failed[again]), feature[again, None])
+            splits = splits.updated([(failed[again], found)])
     return splits
 
 

@@ -53,7 +53,7 @@ def _find_names(source: SourceTable, columns: Sequence[Column]) -> list[str]:
 
 
 def _read_as(source: SourceTable, name: str, column: Column) -> Cells:
-    known = (*column.categories, *column.pooled)
+    known = column.categories
     values = column_of(source, name, kept_words=known)
     if values.null_count == len(values):
         kind = pa.timestamp("us", column.time_zone) if column.kind == "datetime" else EMPTY_TYPES[column.kind]

@@ -94,6 +94,13 @@ class TreeFlags:
         Literal["best", "hist", "random"] | None,
         tree_option(metavar="NAME", help="best (default) is exact; hist tries bin edges only; random."),
     ] = None
+    category_penalty: Annotated[
+        bool | None,
+        tree_option(
+            "--category-penalty/--no-category-penalty",
+            help="Charge all columns of categories, or none, for their values. Default: those of over 255.",
+        ),
+    ] = None
     max_bins: Annotated[int | None, _count("Bins for each column, up to 255.", 2)] = None
     class_weight: Annotated[
         list[str] | None, tree_option(metavar="WEIGHT", help="balanced, or LABEL=WEIGHT. Repeatable.")

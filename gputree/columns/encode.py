@@ -72,8 +72,6 @@ def _numbers(field: Field, column: Column, position: int) -> Array:
 
 
 def _codes(field: Field, column: Column) -> Array:
-    code = dict.fromkeys(column.pooled, len(column.categories))
-    code.update((label, number) for number, label in enumerate(column.categories))
     labels, positions = field.factors
     # A missing row has position -1, which finds the last entry.
-    return np.array([*(code.get(label, np.nan) for label in labels), np.nan], np.float32)[positions]
+    return np.array([*(column.codes.get(label, np.nan) for label in labels), np.nan], np.float32)[positions]

@@ -12,8 +12,8 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.columns.field import EXACT_INTEGERS, ColumnError, Field, describe
 from gputree.columns.table import Table
+from gputree.model.category_sets import MAX_CATEGORIES
 from gputree.model.column import Column, Kind
-from gputree.model.tree import MAX_CATEGORIES
 
 # Why a column is categorical: the user or its dtype says so, or it merely holds text.
 _DECLARED, _TEXT = 1, 2
@@ -168,18 +168,12 @@ def _column(profile: ColumnProfile, position: int) -> Column:
         return Column(profile.name, profile.kind, time_zone=profile.time_zone)
     if profile.undeclared:
         _warn_of_numbers_as_text(profile.counts, describe(profile.name, position))
-    labels = sorted(profile.counts)
-    if len(labels) <= MAX_CATEGORIES:
-        return Column(profile.name, "category", tuple(labels))
-    # The sort is stable, so among equally rare values the last in order are pooled.
-    labels.sort(key=profile.counts.__getitem__, reverse=True)
-    kept, pooled = sorted(labels[: MAX_CATEGORIES - 1]), sorted(labels[MAX_CATEGORIES - 1 :])
-    warnings.warn(
-        f"{describe(profile.name, position)} has {len(labels):,} categories and the cap is {MAX_CATEGORIES}: "
-        f"the rarest {len(pooled):,} are pooled into one.",
-        stacklevel=2,
-    )
-    return Column(profile.name, "category", tuple(kept), tuple(pooled))
+    if len(profile.counts) > MAX_CATEGORIES:
+        raise ColumnError(
+            f"{describe(profile.name, position)} has {len(profile.counts):,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}. If it is an id, leave it out."
+        )
+    return Column(profile.name, "category", tuple(sorted(profile.counts)))
 
 
 def _warn_of_numbers_as_text(counts: Counter[Any], column: str) -> None:

@@ -194,6 +194,10 @@ class Criterion(ABC):
         """Node values of one output, as means in fixed point."""
         return values
 
+    def fixed_impurity(self, impurity: Array, scale: Scale) -> Array:
+        """Node impurities in the units of a score, for each unit of fixed-point weight."""
+        return np.ldexp(impurity * (self.n_outputs * self.unit), scale.shift * self.degree)
+
     def gain(self, score: Array, scale: Scale, total_weight: Array) -> Array:
         """Scores as impurity decreases, weighted by the node's share of its tree's rows."""
         mantissa, exponent = np.frexp(total_weight)

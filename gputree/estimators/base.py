@@ -64,6 +64,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     min_impurity_decrease: float = 0.0
     monotonic_cst: Any = None
     categorical_features: Any = "from_dtype"
+    category_penalty: bool | str = "auto"
     max_bins: int = 255
     backend: str = "auto"
     n_jobs: int | None = None

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from gputree.arrays import Array
 from gputree.backends import choose_backend, cpu_fault, gpu_status
 from gputree.columns.field import describe
+from gputree.model.category_sets import NARROW_CATEGORIES
 from gputree.model.column import Column
 from gputree.problem import MAX_ROWS, Resources, Settings
 
@@ -85,6 +86,7 @@ _ALLOWED: dict[str, list[_Allowed]] = {
     "ccp_alpha": [_number(0)],
     "monotonic_cst": [_ARRAY, _NONE],
     "categorical_features": [_word("from_dtype"), _ARRAY, _NONE],
+    "category_penalty": [_word("auto"), _instance("a bool", bool, np.bool_)],
     "max_bins": [_integer(2, 255)],
     "backend": [_word("auto"), _word("cuda"), _word("cpu"), _word("numpy")],
     "n_jobs": [_Allowed("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), _NONE],
@@ -137,10 +139,11 @@ def make_settings(
     max_features = count_max_features(model.max_features, len(columns))
     samples_features = max_features < len(columns)
     n_classes = (1,) * n_outputs if classes is None else tuple(len(labels) for labels in classes)
+    n_categories = np.array([column.n_codes for column in columns], np.intp)
     return Settings(
         criterion=canonical_criterion(model),
         n_classes=n_classes,
-        n_categories=np.array([column.n_codes for column in columns], np.intp),
+        n_categories=n_categories,
         splitter=model.splitter,
         max_bins=int(model.max_bins),
         max_depth=_capped(model.max_depth),
@@ -152,6 +155,7 @@ def make_settings(
         max_leaf_nodes=_capped(model.max_leaf_nodes),
         monotonic=_monotonic(model.monotonic_cst, columns, n_classes),
         seed=_seed(model.random_state, samples_features or model.splitter == "random"),
+        penalised=_penalised(model.category_penalty, n_categories),
     )
 
 
@@ -210,6 +214,11 @@ def _seed(random_state: Any, wants_randomness: bool) -> int:
     if random_state is None and not wants_randomness:
         return 0
     return int(check_random_state(random_state).randint(2**64, dtype=np.uint64))
+
+
+def _penalised(category_penalty: bool | str, n_categories: Array) -> Array | None:
+    penalised = n_categories > (NARROW_CATEGORIES if category_penalty == "auto" else 0)
+    return penalised if category_penalty and penalised.any() else None
 
 
 def _monotonic(monotonic_cst: Any, columns: Sequence[Column], n_classes: tuple[int, ...]) -> Array | None:

@@ -11,7 +11,6 @@ from gputree.export.wording import category, column_names, exact_number, printab
 from gputree.model.record import Record
 from gputree.model.tree import LEAF
 
-LISTED_RARE_VALUES = 10
 MISSING_OR_NEW = "<missing or new>"
 # In pictures: a threshold of more characters than this is rounded, and a longer set or name is cut short.
 BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 32
@@ -174,33 +173,27 @@ class Phrases:
             return "" if len(codes) == 2 else f"{name} is {'true' if 1 in codes else 'false'}"
         if len(codes) == column.n_codes > 2:
             return ""
-        words, rare = self._members(feature, codes)
-        if len(words) == 1 and not rare:
+        words = self._members(feature, codes)
+        if len(words) == 1:
             return f"{name} = {words[0]}"
-        others, other_rare = self._members(feature, frozenset(range(column.n_codes)) - codes)
+        others = self._members(feature, frozenset(range(column.n_codes)) - codes)
         # An unseen category is in no list, so "not in" must shut it out by name unless it comes this way.
         last = [] if missing else [MISSING_OR_NEW]
-        if len(words) > 2 and 2 * len(_braced(others, other_rare, last)) < len(_braced(words, rare, [])):
-            return f"{name} not in {self._set(others, other_rare, last)}"
-        return f"{name} in {self._set(words, rare, [])}"
+        if len(words) > 2 and 2 * len(_braced(others + last)) < len(_braced(words)):
+            return f"{name} not in {self._set(others, last)}"
+        return f"{name} in {self._set(words, [])}"
 
-    def _members(self, feature: int, codes: frozenset[int]) -> tuple[list[str], int]:
-        """The categories in words, and how many pooled ones are too many to list."""
-        column = self._record.columns[feature]
-        values = [column.categories[code] for code in sorted(codes) if code < len(column.categories)]
-        rare = len(column.pooled) if len(column.categories) in codes else 0
-        if 0 < rare <= LISTED_RARE_VALUES:
-            values, rare = [*values, *column.pooled], 0
-        return [self._category(value) for value in values], rare
+    def _members(self, feature: int, codes: frozenset[int]) -> list[str]:
+        categories = self._record.columns[feature].categories
+        return [self._category(categories[code]) for code in sorted(codes)]
 
-    def _set(self, words: list[str], rare: int, last: list[str]) -> str:
+    def _set(self, words: list[str], last: list[str]) -> str:
         if self._brief:
             fitting = max(1, int(np.searchsorted(np.cumsum([len(word) + 2 for word in words]), BRIEF_SET)))
             if len(words) > fitting + 1:
-                words, rare = [*words[:fitting], f"and {len(words) - fitting + rare:,} more"], 0
-        return _braced(words, rare, last)
+                words = [*words[:fitting], f"and {len(words) - fitting:,} more"]
+        return _braced(words + last)
 
 
-def _braced(words: list[str], rare: int, last: list[str]) -> str:
-    pooled = [f"<{rare:,} rare values>"] if rare else []
-    return f"{{{', '.join([*words, *pooled, *last])}}}"
+def _braced(words: list[str]) -> str:
+    return f"{{{', '.join(words)}}}"

@@ -107,7 +107,7 @@ def _label_table(results: Array, labels: list[Any]) -> Array:
 
 def _by_position(column: Column) -> bool:
     """Whether a matrix of float64 cannot hold the categories themselves."""
-    return any(isinstance(value, str) or float(value) != value for value in column.categories + column.pooled)
+    return any(isinstance(value, str) or float(value) != value for value in column.categories)
 
 
 def _warn_of_coded_columns(record: Record) -> None:
@@ -129,7 +129,7 @@ def _warn_of_coded_columns(record: Record) -> None:
 def _metadata(record: Record) -> dict[str, str]:
     columns = [
         {"name": name, "kind": column.kind}
-        | ({"categories": column.categories + column.pooled} if _by_position(column) else {})
+        | ({"categories": column.categories} if _by_position(column) else {})
         for name, column in zip(column_names(record), record.columns, strict=True)
     ]
     metadata = {"columns": json.dumps(columns)}
@@ -149,7 +149,7 @@ def _encode_categories(graph: _Graph, record: Record) -> str:
     parts, order = ["X"], np.arange(record.tree.n_features, dtype=np.int64)
     for feature in used:
         column = record.columns[feature]
-        values = column.categories + column.pooled
+        values = column.categories
         positions = np.arange(len(values), dtype=np.float64)
         order[feature] = len(order) + len(parts) - 1
         parts.append(
@@ -158,7 +158,7 @@ def _encode_categories(graph: _Graph, record: Record) -> str:
                 graph.apply("Gather", "X", graph.constant(np.array([feature], np.int64)), axis=1),
                 domain="ai.onnx.ml",
                 keys_tensor=tensor(positions if _by_position(column) else np.array(values, np.float64)),
-                values_tensor=tensor(np.minimum(positions, len(column.categories))),
+                values_tensor=tensor(positions),
                 default_tensor=tensor(np.array([np.nan])),
             )
         )

@@ -99,7 +99,7 @@ def _value_text(value: float, column: Column) -> str:
     if math.isnan(value):
         return "missing or new" if column.n_codes else "missing"
     if column.n_codes:
-        return category(column.categories[int(value)]) if value < len(column.categories) else "a rare value"
+        return category(column.categories[int(value)])
     if column.kind == "boolean" and value in (0, 1):
         return "true" if value else "false"
     return quantity(value, column)

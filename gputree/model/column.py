@@ -1,6 +1,7 @@
 """What the numbers in one feature stand for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category"]
@@ -14,12 +15,15 @@ class Column:
     kind: Kind = "number"
     # The value of each code, as plain Python strings, numbers or booleans.
     categories: tuple[Any, ...] = ()
-    # Rare values past the cap. They share the code len(categories).
-    pooled: tuple[Any, ...] = ()
     # The zone in which dates are shown; None for dates that have none.
     time_zone: str | None = None
 
     @property
     def n_codes(self) -> int:
         """0 unless the column is categorical."""
-        return len(self.categories) + bool(self.pooled)
+        return len(self.categories)
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        """The code of each category."""
+        return {value: code for code, value in enumerate(self.categories)}

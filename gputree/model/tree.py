@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gputree.arrays import Array
+from gputree.model.category_sets import NARROW_CATEGORIES, CategorySets
 
 LEAF = -1
 UNDEFINED = -2
-MAX_CATEGORIES = 255
 # The bits of `float32_ties`: the nearest training value on that side is the threshold once both are float32.
 TIE_BELOW, TIE_ABOVE, TIES_UNKNOWN = 1, 2, 4
 NODE_ARRAYS = (
@@ -45,6 +45,7 @@ class Tree:
     """
 
     n_features: int
+    n_categories: Array  # intp[n_features]; 0 for a numeric feature
     n_classes: Array  # intp[n_outputs]; ones for regression
     children_left: Array  # intp; LEAF at a leaf
     children_right: Array
@@ -92,27 +93,33 @@ class Tree:
         return len(self.category_offsets) - 1
 
     @property
-    def left_categories(self) -> Array:
-        """bool[sets, 255]: the code c goes left if ``left_categories[category_set[node], c]``."""
+    def sets(self) -> CategorySets:
+        return CategorySets(self.category_offsets, self.category_codes)
+
+    @property
+    def left_categories(self) -> "Array | LeftCategories":
+        """The code c goes left if ``left_categories[category_set[node], c]``.
+
+        It is bool[sets, 255], unless a split's column has more categories than that.
+        """
         return self._left_categories
 
     @cached_property
-    def _left_categories(self) -> Array:
+    def _left_categories(self) -> "Array | LeftCategories":
         splits = np.flatnonzero(self.category_set >= 0)
-        left = self._set_members(MAX_CATEGORIES)
-        left[self.category_set[splits]] ^= self.missing_go_to_left[splits, None] != 0
+        n_codes = int(self.n_categories[self.feature[splits]].max(initial=NARROW_CATEGORIES))
+        missing_left = self.missing_go_to_left[splits] != 0
+        if n_codes > NARROW_CATEGORIES:
+            return LeftCategories(self._in_set, missing_left, n_codes)
+        left = np.zeros((len(splits), n_codes), bool)
+        left[np.arange(len(left)).repeat(self.sets.sizes), self.category_codes] = True
+        left ^= missing_left[:, None]
         left.flags.writeable = False
         return left
 
     @cached_property
-    def _set_lookup(self) -> Array:
-        """bool[sets, codes]. The last column is in no set."""
-        return self._set_members(int(self.category_codes.max(initial=0)) + 2)
-
-    def _set_members(self, n_codes: int) -> Array:
-        members = np.zeros((self.n_category_sets, n_codes), bool)
-        members[np.arange(len(members)).repeat(np.diff(self.category_offsets)), self.category_codes] = True
-        return members
+    def _in_set(self) -> Callable[[Array, Array], Array]:
+        return self.sets.lookup()
 
     def levels(self) -> Iterator[Array]:
         """Yield the node numbers of each level, from the root down."""
@@ -171,14 +178,9 @@ class Tree:
         tree.category_set[leaf] = -1
 
         categorical = tree.category_set >= 0
-        sets = tree.category_set[categorical]
-        starts = self.category_offsets[sets]
-        sizes = self.category_offsets[sets + 1] - starts
+        sets = self.sets[tree.category_set[categorical]]
         tree.category_set[categorical] = np.arange(len(sets))
-        tree.category_offsets = offsets = _offsets(sizes)
-        tree.category_codes = self.category_codes[
-            np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
-        ]
+        tree.category_offsets, tree.category_codes = sets.offsets, sets.codes
         return tree
 
     def goes_left(self, nodes: Array, values: Array) -> Array:
@@ -190,11 +192,8 @@ class Tree:
         if self.n_category_sets:
             sets = self.category_set.take(nodes)
             chosen = np.flatnonzero(sets >= 0)
-            width = self._set_lookup.shape[1]
-            # What is no code lands in a last column: its own set's or, from below zero, the one before.
-            cells = np.fmax(np.fmin(values.take(chosen), np.float32(width - 1)), -1).astype(np.intp)
-            cells += sets.take(chosen) * width
-            left[chosen] = self._set_lookup.take(cells) ^ self.missing_go_to_left.take(nodes.take(chosen))
+            in_set = self._in_set(sets.take(chosen), values.take(chosen))
+            left[chosen] = in_set ^ self.missing_go_to_left.take(nodes.take(chosen))
         return left
 
     def apply(self, X: Any) -> Array:
@@ -236,7 +235,7 @@ class Tree:
         """`decision_path` of the rows that end in these leaves."""
         from scipy.sparse import csr_matrix
 
-        offsets = _offsets(self.compute_node_depths()[leaves])
+        offsets = np.append(0, np.cumsum(self.compute_node_depths()[leaves]))
         visited = np.empty(offsets[-1], np.intp)
         for step, (rows, nodes) in enumerate(self.climb(leaves), start=1):
             visited[offsets[rows + 1] - step] = nodes
@@ -257,14 +256,23 @@ class Tree:
 Tree.__module__ = "gputree"
 
 
-def category_sets(left: Array, missing_left: Array) -> tuple[Array, Array]:
-    """`category_offsets` and `category_codes` from a mask [splits, codes] of what goes left."""
-    opposite = left != (missing_left[:, None] != 0)
-    return _offsets(opposite.sum(axis=1)), np.nonzero(opposite)[1].astype(np.int32)
+class LeftCategories:
+    """Is indexed as a read-only array of bool[sets, codes], and makes only the cells that are asked for."""
 
+    def __init__(self, in_set: Callable[[Array, Array], Array], missing_left: Array, n_codes: int) -> None:
+        self._in_set, self._missing_left = in_set, missing_left
+        self.shape = (len(missing_left), n_codes)
+        self._axes = np.broadcast_arrays(np.arange(len(missing_left))[:, None], np.arange(n_codes))
 
-def _offsets(sizes: Array) -> Array:
-    return np.append(0, np.cumsum(sizes)).astype(np.intp)
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        sets, codes = (axis[key] for axis in self._axes)
+        return self._in_set(sets, codes) ^ self._missing_left[sets]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array([self[number] for number in range(len(self))], dtype)
 
 
 def _as_matrix(X: Any, n_features: int) -> Any:

@@ -18,7 +18,7 @@ from gputree.storage.archive import Archive, write_archive
 from gputree.storage.atomic import replacing
 from gputree.storage.checks import TREE_DTYPES, check_record, require
 from gputree.storage.values import decode, encode
-from gputree.storage.version1 import VERSION_1_DTYPES, upgrade_tree_arrays
+from gputree.storage.version1 import VERSION_1_DTYPES, upgrade_columns, upgrade_tree
 
 FORMAT = "gputree"
 VERSION = 2
@@ -46,10 +46,15 @@ def to_content(record: Record) -> dict[str, Any]:
 def from_content(content: dict[str, Any]) -> Record:
     """The record of any version's content. It is not checked."""
     _check_version(content["version"], "The model")
-    arrays = upgrade_tree_arrays(content["tree"]) if content["version"] == 1 else content["tree"]
-    columns = tuple(Column(**column) for column in content["columns"])
+    if content["version"] == 1:
+        tree, columns = upgrade_columns(
+            upgrade_tree(len(content["columns"]), content["tree"]), content["columns"]
+        )
+    else:
+        columns = tuple(Column(**column) for column in content["columns"])
+        tree = Tree(n_features=len(columns), **content["tree"])
     return Record(
-        tree=Tree(n_features=len(columns), **arrays),
+        tree=tree,
         columns=columns,
         classes=content["classes"],
         criterion=content["criterion"],

@@ -5,11 +5,13 @@ from typing import get_args
 import numpy as np
 
 from gputree.arrays import Array
+from gputree.model.category_sets import MAX_CATEGORIES
 from gputree.model.column import Column, Kind
 from gputree.model.record import Notation, Record
-from gputree.model.tree import LEAF, MAX_CATEGORIES, NODE_ARRAYS, TIES_UNKNOWN, UNDEFINED, Tree
+from gputree.model.tree import LEAF, NODE_ARRAYS, TIES_UNKNOWN, UNDEFINED, Tree
 
 TREE_DTYPES = {
+    "n_categories": "<i8",
     "n_classes": "<i8",
     "children_left": "<i8",
     "children_right": "<i8",
@@ -64,10 +66,10 @@ def _check_column(column: Column) -> None:
     which = f"column {column.name!r}"
     require(column.kind in get_args(Kind), f"{which} is of an unknown kind")
     require(isinstance(column.time_zone, str | None), f"the time zone of {which} is not text")
-    require(type(column.categories) is type(column.pooled) is tuple, f"{which} has no list of categories")
-    require(column.n_codes <= MAX_CATEGORIES, f"{which} has over {MAX_CATEGORIES} categories")
+    require(type(column.categories) is tuple, f"{which} has no list of categories")
+    require(column.n_codes <= MAX_CATEGORIES, f"{which} has over {MAX_CATEGORIES:,} categories")
     require(column.kind == "category" or not column.n_codes, f"{which} cannot have categories")
-    values = column.categories + column.pooled
+    values = column.categories
     require(all(isinstance(v, str | int | float) for v in values), f"{which} has an invalid category")
     require(len(set(values)) == len(values), f"{which} has a category twice")
 
@@ -75,6 +77,7 @@ def _check_column(column: Column) -> None:
 def _check_shapes(tree: Tree) -> None:
     counts = tree.n_classes
     require(counts.ndim == 1 and counts.size and counts.min() > 0, "n_classes is invalid")
+    require(tree.n_categories.shape == (tree.n_features,), "n_categories has the wrong shape")
     require(tree.children_left.ndim == 1 and tree.node_count, "the tree has no nodes")
     for name in NODE_ARRAYS:
         shape = (
@@ -111,7 +114,12 @@ def _check_splits(tree: Tree, columns: tuple[Column, ...]) -> None:
     require(np.array_equal(np.isnan(tree.threshold), categorical), "a threshold does not suit its column")
     numbers = np.where(categorical, np.cumsum(categorical) - 1, -1)
     require(np.array_equal(tree.category_set, numbers), "category_set does not number the category splits")
-    _check_sets(tree, np.array([column.n_codes for column in columns])[tree.feature[categorical]])
+    n_codes = np.array([column.n_codes for column in columns])[tree.feature[categorical]]
+    require(
+        np.array_equal(tree.n_categories[tree.feature[categorical]], n_codes),
+        "n_categories does not match the columns",
+    )
+    _check_sets(tree, n_codes)
 
 
 def _check_sets(tree: Tree, n_codes: Array) -> None:

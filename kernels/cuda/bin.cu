@@ -54,11 +54,7 @@ extern "C" __global__ void __launch_bounds__(BIN_THREADS)
     sort_sample(Matrix X, const int* order, const int* positions, i64 n_sampled, i64* sample) {
     i64* keys = sample + blockIdx.x * n_sampled;
     for (int i = threadIdx.x; i < n_sampled; i += blockDim.x) keys[i] = X.key(order[positions[i]], blockIdx.x);
-    auto order_pair = [keys](int i, int j) {
-        i64 first = keys[i], second = keys[j];
-        if (first > second) keys[i] = second, keys[j] = first;
-    };
-    sort_network((int)n_sampled, threadIdx.x, blockDim.x, order_pair, [] { __syncthreads(); });
+    sort_keys(keys, (int)n_sampled);
 }
 
 // A block takes BIN_FEATURES features of `block_rows` rows. `low` and `high` get the range of each bin.

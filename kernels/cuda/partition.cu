@@ -1,13 +1,13 @@
 // Applies a level's splits in one pass. One warp a tile.
 #include "../core/keys.h"
+#include "category_sets.cuh"
 #include "tiles.cuh"
 
 struct Splits {
     const int* feature;
     const i64* cut;
     const u8* missing_left;
-    // [splits, SET_WORDS]: the categories that go the other way than missing values. Null if no feature has any.
-    const u32* categories;
+    CategorySets sets;
 };
 
 struct Partition {
@@ -28,13 +28,14 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     int feature = splits.feature[tile.node];
     i64 cut = splits.cut[tile.node], below = EMPTY_HIGH, above = EMPTY_LOW;
     bool missing_left = splits.missing_left[tile.node];
-    const u32* set = categorical[feature] ? splits.categories + (i64)tile.node * SET_WORDS : nullptr;
+    bool by_set = categorical[feature];
     u32 own_lefts = 0;
     int n_missing = 0;
     for (int turn = 0; turn * WARP + lane() < tile.count; ++turn) {
         i64 key = X.key(tile.rows[turn * WARP + lane()], feature);
         bool left = missing_left;
-        if (key != MISSING_KEY) left = set ? set_has(set, (int)value_of(key)) != missing_left : key <= cut;
+        if (key != MISSING_KEY)
+            left = by_set ? splits.sets.has(tile.node, (int)value_of(key)) != missing_left : key <= cut;
         if (key == MISSING_KEY) n_missing += 1;
         else if (left) below = max(below, key);
         else above = min(above, key);

@@ -1,5 +1,6 @@
 // Walks each row to its leaf. One thread a row.
 #include "../core/keys.h"
+#include "category_sets.cuh"
 #include "warp.cuh"
 
 struct Node {
@@ -7,23 +8,6 @@ struct Node {
     i64 cut;
     int question;  // twice the feature, plus one if missing values go left
     int left;      // the right child is the next node; negative at a leaf
-};
-
-// Each set's rising codes: the categories that go the other way than missing values.
-struct CategorySets {
-    const i64* offsets;
-    const int* codes;
-
-    __device__ bool has(i64 set, int code) const {
-        i64 first = offsets[set], end = offsets[set + 1];
-        while (first < end) {
-            i64 middle = first + (end - first) / 2;
-            if (codes[middle] == code) return true;
-            if (codes[middle] < code) first = middle + 1;
-            else end = middle;
-        }
-        return false;
-    }
 };
 
 extern "C" __global__ void find_leaves(Matrix X, i64 n_rows, const Node* __restrict__ nodes, CategorySets sets,

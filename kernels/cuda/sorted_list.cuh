@@ -1,18 +1,29 @@
-// A warp sorts a short list of rows or categories in shared memory, and scores the cut after each.
+// A list of rows or categories is sorted, and a warp scores the cut after each.
 #pragma once
 #include "candidates.cuh"
 #include "sort.cuh"
 
 constexpr int MAX_SORTED = 256;
 
-struct SortedList {
+// Short enough for shared memory.
+struct ShortList {
     i64 key[MAX_SORTED];
     int item[MAX_SORTED];
     // Of the cut after each item. Entry i belongs to lane i % WARP, so these need no barrier.
     double score[MAX_SORTED];
     Sum left_weight[MAX_SORTED];
     int left_rows[MAX_SORTED];
+};
 
+template <class Arrays>
+struct Sorted : Arrays {
+    using Arrays::item;
+    using Arrays::key;
+    using Arrays::left_rows;
+    using Arrays::left_weight;
+    using Arrays::score;
+
+    template <class Team = OneWarp>
     __device__ void sort(int length) {
         auto order_pair = [this](int i, int j) {
             i64 first = key[i], second = key[j];
@@ -21,7 +32,7 @@ struct SortedList {
             key[i] = second, key[j] = first;
             item[i] = second_item, item[j] = first_item;
         };
-        sort_network(length, lane(), WARP, order_pair, [] { __syncwarp(); });
+        sort_network<Team>(length, order_pair);
     }
 
     // Calls use(i, sum) with `carry` plus the amounts of the items up to i.
@@ -67,6 +78,8 @@ struct SortedList {
             if (score[i] > minus_infinity()) score[i] = scorer.finish(score[i], left_weight[i]);
     }
 };
+
+using SortedList = Sorted<ShortList>;
 
 struct NothingBefore {
     int n_rows;

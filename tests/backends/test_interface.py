@@ -23,7 +23,7 @@ def opened(task, backend):
 
 def assert_same_record(first, second):
     for name, a, b in zip(first._fields, first, second, strict=True):
-        np.testing.assert_array_equal(a, b, name)
+        np.testing.assert_equal(*(getattr(field, "__dict__", field) for field in (a, b)), name)
 
 
 @pytest.mark.parametrize("name", FEATURES)
@@ -34,7 +34,7 @@ def test_each_step_gives_the_same_record_on_both_backends(name, cuda):
         find_splits, partition, n_open = host.find_splits, host.partition, []
 
         def compare_search(frontier):
-            histogram, best = device.histogram(frontier), Splits.none(len(frontier.nodes), settings)
+            histogram, best = device.histogram(frontier), Splits.none(len(frontier.nodes))
             assert_same_record(histogram, host.histogram(frontier))
             for _ in range(2):
                 (best, still_open), (on_device, open_on_device) = (

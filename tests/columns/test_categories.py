@@ -1,4 +1,4 @@
-"""Choosing, numbering, pooling and merging categories."""
+"""Choosing, numbering and merging categories."""
 
 import numpy as np
 import pandas as pd
@@ -63,25 +63,18 @@ def test_numbers_match_as_integers_and_as_floats():
     assert encoded([[2], [0]], [column]).tolist() == [[2], [0]]
 
 
-def test_255_categories_are_all_kept():
-    (column,), matrix = learn(np.arange(255)[:, None] * 3, [0])
-    assert (column.n_codes, column.pooled, matrix.max()) == (255, (), 254)
-
-
-def test_past_the_cap_the_rarest_are_pooled_whatever_the_row_order():
-    values = np.concatenate([np.arange(300), np.arange(200, 300)])
+def test_every_category_has_a_code_of_its_own_whatever_the_row_order():
+    values = np.concatenate([np.arange(70_000), np.arange(200, 300)])
     for rows in (values, np.random.default_rng(0).permutation(values)):
-        with pytest.warns(UserWarning, match="'code' has 300 categories and the cap is 255: the rarest 46"):
-            (column,), matrix = learn(pd.DataFrame({"code": rows}), ["code"])
-        assert (column.n_codes, column.pooled) == (255, tuple(range(154, 200)))
-        assert_array_equal(matrix[:, 0] == 254, np.isin(rows, column.pooled))
-    assert_array_equal(encoded([[154], [300], [299]], [column])[:, 0], [254, np.nan, 253])
+        (column,), matrix = learn(pd.DataFrame({"code": 3 * rows}), ["code"])
+        assert column.categories == tuple(range(0, 210_000, 3))
+        assert_array_equal(matrix[:, 0], rows)
+    assert_array_equal(encoded([[900], [901]], [column])[:, 0], [300, np.nan])
 
 
 def test_weights_count_as_repeated_rows():
     X, weights = np.arange(400)[:, None], np.random.default_rng(0).integers(0, 4, 400)
-    with pytest.warns(UserWarning, match="pooled"):
-        assert learn(X, [0], weights.astype(float))[0] == learn(X.repeat(weights, axis=0), [0])[0]
+    assert learn(X, [0], weights.astype(float))[0] == learn(X.repeat(weights, axis=0), [0])[0]
 
 
 def test_the_profiles_of_parts_merge_into_the_columns_of_the_whole():
@@ -94,9 +87,8 @@ def test_the_profiles_of_parts_merge_into_the_columns_of_the_whole():
         }
     )
     parts = [whole[:1], whole[1:300], whole[300:]]
-    with pytest.warns(UserWarning, match="pooled"):
-        columns = make_columns(merge_profiles(profiled(part) for part in parts))
-        expected, matrix = learn(whole)
+    columns = make_columns(merge_profiles(profiled(part) for part in parts))
+    expected, matrix = learn(whole)
     assert columns == expected
     assert_array_equal(np.concatenate([encoded(part, columns) for part in parts]), matrix)
 

@@ -41,7 +41,10 @@ def assert_same_model(model, X, y, bounds, sample_weight=None, **on_workers):
 def model_of(task):
     kind = gputree.DecisionTreeClassifier if task.classifies else gputree.DecisionTreeRegressor
     names = (*RULES, "criterion", "splitter", "max_bins", "random_state")
-    return kind(categorical_features=list(task.categorical), **{name: getattr(task, name) for name in names})
+    parameters = {name: getattr(task, name) for name in names}
+    return kind(
+        categorical_features=list(task.categorical), category_penalty=bool(task.penalised), **parameters
+    )
 
 
 def customers(n_rows=600):

@@ -47,11 +47,10 @@ def test_rows_sorted_by_target_with_a_partition_of_no_weight():
     assert_same_model(model_of(task), task.X, task.y, [10, 100, 200], task.weights)
 
 
-def test_the_rarest_categories_of_the_whole_table_are_pooled():
+def test_a_wide_column_whose_categories_differ_between_partitions():
     codes = np.sort(np.random.default_rng(0).integers(0, 300, 2000))
-    X, y = pd.DataFrame({"code": codes.astype(str)}), pd.Series(codes % 7 * 1.0)
-    with pytest.warns(UserWarning, match="'code' has 3.. categories|'code' has 29. categories"):
-        assert_same_model(gputree.DecisionTreeRegressor(max_depth=2), X, y, [700, 1500])
+    X, y = pd.DataFrame({"code": np.char.add("c", codes.astype(str))}), pd.Series(codes % 7 * 1.0)
+    assert_same_model(gputree.DecisionTreeRegressor(max_depth=3), X, y, [700, 1500])
 
 
 def test_a_memory_limit_applies_to_each_worker():

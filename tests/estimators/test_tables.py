@@ -64,18 +64,10 @@ def test_categories_match_by_value_and_a_new_one_goes_as_missing_does(classifier
     assert model.predict(later).tolist() == [1, missing_label, 0, missing_label]
 
 
-def test_the_cap_on_categories_does_not_depend_on_max_bins(classifier):
+def test_categories_do_not_depend_on_max_bins(classifier):
     X = column(*range(255))
     model = classifier(categorical_features=[0], max_bins=2).fit(X, X[:, 0] % 2)
     assert (model.get_n_leaves(), model.score(X, X[:, 0] % 2)) == (2, 1)
-
-
-def test_pooled_categories_go_together(classifier):
-    X = pd.DataFrame({"id": [f"{number:03}" for number in range(300)]})
-    y = np.arange(300) >= 254
-    with pytest.warns(UserWarning, match="'id' has 300 categories"):
-        model = classifier().fit(X, y)
-    assert (model.get_n_leaves(), model.score(X, y)) == (2, 1)
 
 
 def test_a_categorical_column_with_no_value(classifier):

@@ -52,6 +52,7 @@ def problem_of(task):
         splitter=task.splitter,
         max_bins=task.max_bins,
         monotonic=monotonic and np.array(monotonic, np.int8),
+        penalised=np.isin(np.arange(len(n_categories)), task.penalised) if task.penalised else None,
         seed=task.random_state,
         **rules,
     )

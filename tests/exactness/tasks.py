@@ -157,6 +157,25 @@ def mixed_task(seed, max_rows=400):
     )
 
 
+def wide_task(seed, max_rows=400):
+    """Like `mixed_task`, with categorical columns that are wide, penalised, both or neither."""
+    task, rng = mixed_task(seed, max_rows), np.random.default_rng([seed, 3])
+    rows, n_features = task.X.shape
+    # Each column's codes follow the target, over a range that may be far wider than their number.
+    ranks, added = task.y[:, 0].argsort().argsort() / rows, []
+    for count in rng.choice([2, 6, 9, 30, 120, 1000], rng.integers(1, 4)):
+        values = rng.choice(rng.choice([max(count, 255), max(count, 257), 70_000]), count, replace=False)
+        groups = (ranks + rng.choice([0.05, 0.5, 100]) * rng.random(rows)) % 1 * count
+        added.append(np.where(rng.random(rows) < rng.choice([0, 0.1]), np.nan, values[groups.astype(int)]))
+    categorical = (*task.categorical, *range(n_features, n_features + len(added)))
+    return task.but(
+        X=np.column_stack([task.X, *added]),
+        categorical=categorical,
+        penalised=tuple(feature for feature in categorical if rng.random() < 0.7),
+        monotonic_cst=task.monotonic_cst and task.monotonic_cst + (0,) * len(added),
+    )
+
+
 # Between them, these take every criterion, splitter, kind of split and rule through a builder.
 FEATURES = {
     "gini": {"classes": 3},
@@ -171,6 +190,7 @@ FEATURES = {
     "categories of two classes": {"categories": (5, 40), "missing": 0.1},
     "categories of many classes": {"criterion": "entropy", "categories": (7, 20), "classes": 4},
     "categories in regression": {"criterion": "squared_error", "categories": (255,), "missing": 0.1},
+    "wide categories": {"categories": (280, 12), "penalised": (4,), "missing": 0.1, "classes": 3},
     "leaf sizes": {"min_samples_leaf": 7, "min_weight_fraction_leaf": 0.03, "weights": "fractions"},
     "best first": {"max_leaf_nodes": 12, "min_impurity_decrease": 0.002},
     "max_features": {"max_features": 1, "columns": ("normal", "constant", "rare tail", "spike")},

@@ -14,6 +14,7 @@ from tests.exactness.tasks import (
     make_task,
     mixed_task,
     typed_task,
+    wide_task,
 )
 from tests.trees import assert_same_tree
 
@@ -106,6 +107,20 @@ def test_a_node_that_spans_many_blocks():
 def test_mixed_tasks(seed):
     task = mixed_task(seed, max_rows=200)
     assert_backends_agree(task.but(max_depth=task.max_depth or 4), draw_sizes(seed))
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 150))]
+)
+def test_wide_and_penalised_tasks(seed):
+    task = wide_task(seed)
+    assert_backends_agree(task.but(max_depth=task.max_depth or 4), draw_sizes(seed))
+
+
+@pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
+def test_more_categories_than_one_warp_sorts(criterion):
+    task = small_task(criterion=criterion, rows=2500, columns=(), categories=(1500, 3000), max_depth=2)
+    assert_backends_agree(task.but(penalised=(1,)))
 
 
 @pytest.mark.parametrize(("rows", "depth"), [(1000, 5), pytest.param(5000, 8, marks=pytest.mark.slow)])

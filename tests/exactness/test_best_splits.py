@@ -14,6 +14,7 @@ from tests.exactness.tasks import (
     make_task,
     mixed_task,
     typed_task,
+    wide_task,
 )
 from tests.reference.task import Task
 from tests.trees import assert_same_tree
@@ -113,6 +114,13 @@ def test_other_splitters_make_valid_trees(criterion, splitter):
 @pytest.mark.parametrize("seed", range(60))
 def test_mixed_tasks(seed):
     assert_exact(mixed_task(seed, max_rows=200))
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 300))]
+)
+def test_wide_and_penalised_tasks(seed):
+    assert_exact(wide_task(seed, max_rows=200 if seed < 40 else 1500))
 
 
 @pytest.mark.slow

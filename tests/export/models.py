@@ -90,10 +90,15 @@ def _edges():
     )
 
 
-def _pooled():
-    towns = [f"t{number}" for number in [*range(300), *range(254), *range(254)]]
-    y = [int(town[1:]) % 3 if int(town[1:]) < 254 else 3 for town in towns]
-    return classifier(pd.DataFrame({"town": towns}), y), pd.DataFrame({"town": [*towns[:300], "new", None]})
+def _wide():
+    numbers = np.arange(3000) % 600
+    table = pd.DataFrame(
+        {"town": [f"t{number}" for number in numbers], "zone": pd.Categorical(numbers % 280)}
+    )
+    new = pd.DataFrame({"town": ["new", None, "t599"], "zone": [3, 7, 1000]})
+    return classifier(table, numbers * 7 % 11 % 4), pd.concat(
+        [table[:600].astype({"zone": int}), new], ignore_index=True
+    )
 
 
 def _hostile():
@@ -113,7 +118,7 @@ _RECIPES = {
     "outputs": lambda: _mixed(classifier, np.minimum(_noise(400, 2), [1, 2]) * 10**12 - 7),
     "means": lambda: _mixed(regressor, _noise(400, 2) / 3),
     "edges": _edges,
-    "pooled": _pooled,
+    "wide": _wide,
     "hostile": _hostile,
     "iris": _iris,
     "missing row": lambda: _on_own_rows({"x": [1, np.nan, 8, 9]}, [0, 0, 1, 1]),
@@ -128,7 +133,7 @@ EVERY_KIND = list(_RECIPES)
 def fitted(name):
     """The model and a table of rows for it."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "y has .* classes|.* are pooled into one")
+        warnings.filterwarnings("ignore", "y has .* classes")
         return _RECIPES[name]()
 
 

@@ -78,7 +78,7 @@ def test_importances_lead_to_their_splits(page):
     assert marked and all(title.startswith(table.columns[order[-1]]) for title in marked)
 
 
-@pytest.mark.parametrize("name", ["regression", "outputs", "means", "pooled", "one leaf"])
+@pytest.mark.parametrize("name", ["regression", "outputs", "means", "wide", "one leaf"])
 def test_cards_do_not_overlap(page, name):
     page.open(export_html(fitted(name)[0]))
     page.find("#all").click()

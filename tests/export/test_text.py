@@ -75,10 +75,6 @@ def test_category_sets():
     assert sorted(conditions(list("abcd"), [0, 1, 0, 1])) == ["x in {a, c}", "x in {b, d}"]
 
 
-def test_pooled_categories_are_counted():
-    assert "town in {<46 rare values>}" in export_text(fitted("pooled")[0])
-
-
 def test_a_rounded_threshold_is_marked():
     assert conditions([0.1, 0.2], decimals=2) == ["x <= ~0.15", "x > ~0.15"]
     assert conditions([1, 2], decimals=2) == ["x <= 1.5", "x > 1.5"]

@@ -77,10 +77,15 @@ class _Checker:
         goes_left = self._route(number, X[:, feature])
         left, right = (node.table[side].sum(axis=0, keepdims=True) for side in (goes_left, ~goes_left))
         _require(search.allows(left, right, feature, PERHAPS)[0], number, "the rules forbid its split")
-        gain, best = node.gains(left, right)[0], max(promised, by_feature[feature])
-        complaint = f"feature {feature} gains {gain!r}, but {best!r} is possible; by feature {by_feature}"
-        _require(gain + node.gain_slack >= best, number, complaint)
-        self.most_gain[number] = most = (gain + node.gain_slack) * to_share
+        gain = node.gains(left, right)[0]
+        counted = gain - search.charge(feature, len(np.unique(X[:, feature])))
+        for found, best in ((gain, by_feature[feature]), (counted, promised)):
+            complaint = (
+                f"feature {feature} gains {found!r}, but {best!r} is possible; by feature {by_feature}"
+            )
+            _require(found + node.gain_slack >= best, number, complaint)
+        _require(counted + node.gain_slack >= 0, number, "the penalty leaves nothing of its gain")
+        self.most_gain[number] = most = (counted + node.gain_slack) * to_share
         _require(most >= task.min_impurity_decrease, number, "is below min_impurity_decrease")
         left_bounds, right_bounds = search.child_bounds(left, right, feature)
         return [

@@ -55,7 +55,7 @@ class Search:
         return (Bounds(self.bounds.low, middle, slack), Bounds(middle, self.bounds.high, slack))[::direction]
 
     def promised_gains(self, X):
-        """The gain that the search reaches whichever features it drew, and the gain of each feature.
+        """The counted gain that the search reaches whichever features it drew, and each feature's true gain.
 
         Either is -inf where no split is promised.
         """
@@ -68,7 +68,20 @@ class Search:
             return -np.inf, gains
         # At worst it drew the poorest features, and went on until one of them was not constant.
         drawn = self.task.max_features or len(gains)
-        return max(np.sort(gains)[drawn - 1], gains[varies].min()), gains
+        counted = gains - [self.charge(feature, len(sums)) for feature, sums in enumerate(groups)]
+        # A penalised split of which only rounding is left may stand, but need not.
+        counted[
+            np.isin(np.arange(len(gains)), self.task.penalised) & (counted <= 2 * self.node.gain_slack)
+        ] = -np.inf
+        return max(np.sort(counted)[drawn - 1], counted[varies].min()), gains
+
+    def charge(self, feature, n_groups):
+        """What is taken from the feature's gain: the share of the impurity that noise would explain."""
+        if feature not in self.task.penalised:
+            return 0.0
+        if n_groups == self.node.n_rows:
+            return np.inf
+        return self.node.impurity() * self.node.w.sum() * (n_groups - 1) / (self.node.n_rows - 1)
 
     def _promised_gain(self, feature, groups, has_missing):
         task = self.task

@@ -14,6 +14,7 @@ class Task:
     criterion: str = "gini"
     weights: np.ndarray | None = None
     categorical: tuple[int, ...] = ()  # features that hold category codes
+    penalised: tuple[int, ...] = ()  # those whose gain is charged for their number of values
     splitter: str = "best"
     max_bins: int = 255
     max_depth: int | None = None

@@ -11,7 +11,7 @@ from gputree.backends.sharded.shard import Shard
 from gputree.backends.sharded.subtrees import pack
 from gputree.builder.growth import grow_trees
 from tests.exactness.growing import draw_sizes, grow
-from tests.exactness.tasks import DTYPES, FEATURES, LAYOUTS, make_task, mixed_task, typed_task
+from tests.exactness.tasks import DTYPES, FEATURES, LAYOUTS, make_task, mixed_task, typed_task, wide_task
 from tests.sharded.splitting import TwoWorkers, grow_split, open_split
 from tests.trees import assert_same_tree
 
@@ -34,9 +34,9 @@ def test_the_kernels_read_and_write_soundly_on_shards(name, cuda):
     assert_same_tree(grow_split(task, [100], 0, "cuda"), grow(task))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(55))
 def test_mixed_tasks(seed):
-    task = mixed_task(seed, max_rows=200)
+    task = (wide_task if seed >= 40 else mixed_task)(seed, max_rows=200)
     whole, rng = grow(task), np.random.default_rng(seed)
     sizes = draw_sizes(seed) | {"resident_rows": int(rng.integers(20, 80))}
     assert_same_tree(grow(task, threads=2, **sizes), whole)

@@ -7,6 +7,7 @@ from running this file in that folder, with the release 2ca759d on the path.
 import hashlib
 import json
 import pickle
+import re
 import warnings
 from decimal import Decimal
 from pathlib import Path
@@ -65,14 +66,17 @@ def describe(model):
         **fitted,
         **_arrays(model.tree_),
         "predict": _digest(model.predict(X)),
-        "text": _digest(gputree.export_text(model)),
+        # That release wrote its pooled shops as a count. The predictions cover each of them.
+        "text": _digest(re.sub(r"shop .*\{.*\}", "shop", gputree.export_text(model))),
         "pruned_at": record.pruned_at,
         "missing words": list(record.notation.missing),
     }
 
 
 def _arrays(tree):
-    return {name: _digest(getattr(tree, name)) for name in DOCUMENTED_ARRAYS}
+    arrays = {name: getattr(tree, name) for name in DOCUMENTED_ARRAYS}
+    arrays["left_categories"] = arrays["left_categories"][:, :255]  # the codes that that release had
+    return {name: _digest(array) for name, array in arrays.items()}
 
 
 def _digest(values):

@@ -125,7 +125,7 @@ def test_an_old_pickle_saves_and_prunes(tmp_path):
     model, X = read_old("local.pickle")["regressor"], table()[0]
     assert type(model.tree_) is gputree.Tree
     assert model.tree_.n_category_sets
-    assert len(model._record().columns[2].pooled) == 16
+    assert len(model._record().columns[2].categories) == 270
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(gputree.load(tmp_path / "model").predict(X), model.predict(X))
     assert model.prune(1).get_n_leaves() < model.get_n_leaves()

@@ -21,6 +21,7 @@ from gputree.backends.cuda.rows import NodeRows, Rows
 from gputree.backends.cuda.scan import Scorer, open_places
 from gputree.backends.cuda.structs import CANDIDATE
 from gputree.backends.cuda.transfer import to_device
+from gputree.backends.cuda.wide import scan_wide, sum_categories
 from gputree.backends.histogram import Histogram, OpenBins, pairs_of
 from gputree.backends.interface import FeatureRanges, Frontier, LocalBackend, Partition, Splits
 from gputree.backends.plan import (
@@ -35,6 +36,7 @@ from gputree.backends.plan import (
     tuned,
 )
 from gputree.backends.search import features_of, finer_bytes
+from gputree.backends.wide import keep_wide, wide_batches
 from gputree.criteria import CRITERIA
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges
 from gputree.model.tree import Tree
@@ -130,7 +132,15 @@ class CudaBackend(LocalBackend):
             refine(scorer, histogram, tuning)
             del histogram  # before the next is made
         self._search_small_nodes(scorer, np.flatnonzero(is_small))
-        return scorer.splits()
+        found = [
+            scan_wide(
+                scorer, *sum_categories(self._rows, scorer.targets, frontier.nodes[places], places, features)
+            )
+            for places, features in wide_batches(
+                self.criterion, self._settings, frontier, tuning.histogram_bytes
+            )
+        ]
+        return keep_wide(frontier, scorer.splits(), found)
 
     def _build(self, frontier: Frontier, targets: Packed, nodes: Array, places: Array) -> Packed:
         drawn = (
@@ -141,13 +151,14 @@ class CudaBackend(LocalBackend):
     def _search_small_nodes(self, scorer: Scorer, places: Array) -> None:
         """Values are sorted. Categories and random thresholds have few bins, so they still get histograms."""
         frontier, categorical = scorer.frontier, self._settings.n_categories > 0
+        narrow = categorical & ~self._settings.wide
         if frontier.features is None:
             self._sort(scorer, places, np.flatnonzero(~categorical)[None])
-            self._sum_and_scan(scorer, places, np.flatnonzero(categorical)[None])
+            self._sum_and_scan(scorer, places, np.flatnonzero(narrow)[None])
         elif frontier.thresholds is None:
             drawn = frontier.features[places]
             self._sort(scorer, places, drawn)
-            nodes, columns = np.nonzero(categorical[drawn])
+            nodes, columns = np.nonzero(narrow[drawn])
             self._sum_and_scan(scorer, places[nodes], drawn[nodes, columns, None])
         else:
             self._sum_and_scan(scorer, places, frontier.features[places], frontier.thresholds[places])
@@ -204,8 +215,18 @@ class CudaBackend(LocalBackend):
         return pairs._replace(sums=np.concatenate(sums, axis=1))
 
     @_on_device
+    def category_histogram(self, frontier: Frontier, features: Array) -> Histogram:
+        targets, places = self._rows.targets(frontier.scale), np.arange(len(features))
+        pairs, on_device = sum_categories(self._rows, targets, frontier.nodes, places, features)
+        keys = on_device["high"].get()
+        return pairs._replace(sums=on_device["sums"].get(), low=keys, high=keys)
+
+    @_on_device
     def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
         scorer, still_open = Scorer(self._rows, frontier, best), []
+        if self._settings.wide[histogram.feature].all():
+            found = scan_wide(scorer, histogram, upload_histogram(histogram))
+            return keep_wide(frontier, best, [found]), np.empty(0, np.intp)
         costs = np.diff(histogram.offsets) * (self.criterion.bin_bytes + 16)
         for pairs in slices_by_cost(costs, self._tuning.histogram_bytes):
             part = histogram.take(pairs)

@@ -31,6 +31,7 @@ class Struct:
 
     def __init__(self, name: str, /, **fields: "str | Pointer | Struct") -> None:
         self.name, self.fields = name, fields
+        self.pointers = {field: kind for field, kind in fields.items() if isinstance(kind, Pointer)}
         types = {
             field: kind.dtype if isinstance(kind, Struct) else "u8" if isinstance(kind, Pointer) else kind
             for field, kind in fields.items()

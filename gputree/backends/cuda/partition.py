@@ -6,7 +6,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.cuda.launch import Kernel
 from gputree.backends.cuda.rows import NodeRows, Rows
-from gputree.backends.cuda.structs import PARTITION, SPLITS
+from gputree.backends.cuda.structs import CATEGORY_SETS, PARTITION, SPLITS
 from gputree.backends.cuda.transfer import int32
 from gputree.backends.interface import Partition, Splits
 from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
@@ -21,16 +21,18 @@ def partition(rows: Rows, nodes: Array, splits: Splits) -> tuple[NodeRows, Parti
         feature=int32(splits.feature),
         cut=splits.cut,
         missing_left=splits.missing_left,
-        categories=splits.categories.reshape(-1).view(np.uint32),
+        offsets=splits.categories.offsets if len(splits.categories.codes) else None,
+        codes=splits.categories.codes,
         results=PARTITION.on_host(len(nodes), below=EMPTY_HIGH, above=EMPTY_LOW),
     )
     order, results = cupy.empty(level.order.shape, np.int32), arrays.pop("results")
+    sets = CATEGORY_SETS(offsets=arrays.pop("offsets"), codes=arrays.pop("codes"))
     _PARTITION.warps(
         tiles["n_tiles"],
         tiles=tiles,
         X=rows.X,
         categorical=rows.categorical,
-        splits=SPLITS(**arrays),
+        splits=SPLITS(**arrays, sets=sets),
         new_order=order,
         results=results,
     )

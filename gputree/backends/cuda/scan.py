@@ -6,18 +6,21 @@ import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
+from gputree.backends.bins import MAX_BINS
 from gputree.backends.cuda.launch import Kernel, Packed
 from gputree.backends.cuda.rows import Rows
-from gputree.backends.cuda.structs import CANDIDATE, FRONTIER, OPEN_PAIR
+from gputree.backends.cuda.structs import CANDIDATE, FRONTIER, OPEN_PAIR, PENALTY
 from gputree.backends.cuda.transfer import int32, upload
 from gputree.backends.hashing import FEATURE_BITS, priority
-from gputree.backends.interface import NO_FEATURE, SET_BYTES, Frontier, Splits
+from gputree.backends.interface import NO_FEATURE, Frontier, Splits, best_splits
+from gputree.model.category_sets import CategorySets
 
 _SCAN_EDGES, _FIND_BEST, _KEEP_BEST, _FIND_OPEN_BINS = (
     Kernel("scan.cu", name) for name in ("scan_edges", "find_best", "keep_best", "find_open_bins")
 )
 _SCAN_CATEGORIES = Kernel("categories.cu", "scan_categories")
-_SET_WORDS = SET_BYTES // 4
+# A set of bins, or of the categories of a column that is not wide, has a bit for each.
+_SET_WORDS = MAX_BINS // 32
 
 
 class Scorer:
@@ -27,6 +30,7 @@ class Scorer:
         self.rows, self.frontier, self._criterion = rows, frontier, rows.criterion
         settings, n_nodes = rows.settings, len(frontier.nodes)
         self._is_categorical = settings.n_categories > 0
+        self._has_narrow, self._standing = (self._is_categorical & ~settings.wide).any(), best
         bounded = settings.monotonic is not None
         self.targets = rows.targets(frontier.scale)
         arrays = upload(
@@ -39,20 +43,21 @@ class Scorer:
             lower=frontier.lower if bounded else None,
             upper=frontier.upper if bounded else None,
             monotonic=settings.monotonic,
+            penalised=settings.penalised,
+            impurity=None if settings.penalised is None else frontier.impurity,
         )
-        self._struct = FRONTIER(
+        self.penalty = PENALTY(**{name: arrays.pop(name) for name in PENALTY.fields})
+        self.struct = FRONTIER(
             targets=self.targets,
             categorical=rows.categorical,
             min_samples_leaf=settings.min_samples_leaf,
             **arrays,
         )
         self._winner = cupy.full(n_nodes, -1, np.int32)
+        self._best_sets = cupy.zeros(n_nodes * _SET_WORDS, np.uint32) if self._has_narrow else None
         if best is None:
             # All bits set make a candidate's node -1: no split yet.
-            self._best = cupy.full(n_nodes * CANDIDATE.dtype.itemsize, 0xFF, np.uint8)
-            self._best_sets = (
-                cupy.zeros(n_nodes * _SET_WORDS, np.uint32) if self._is_categorical.any() else None
-            )
+            self.best = cupy.full(n_nodes * CANDIDATE.dtype.itemsize, 0xFF, np.uint8)
         else:
             node = np.where(best.feature == NO_FEATURE, -1, np.arange(n_nodes))
             candidates = CANDIDATE.on_host(n_nodes, priority=priority(frontier.path, best.feature), node=node)
@@ -61,15 +66,13 @@ class Scorer:
                 best.rank,
                 best.cut,
             )
-            self._best, self._best_sets = upload(
-                best=candidates, sets=best.categories.ravel().view(np.uint32)
-            ).values()
+            self.best = upload(best=candidates)["best"]
 
     def propose(self, kernel: Kernel, n_warps: int, /, **arguments: Any) -> None:
         """Runs a kernel in which each warp proposes a candidate, and keeps each node's best."""
         criterion, n_nodes, candidates = self._criterion, len(self._winner), CANDIDATE.empty(n_warps)
-        kernel.warps(n_warps, criterion, frontier=self._struct, **arguments, candidates=candidates)
-        best, winner = self._best, self._winner
+        kernel.warps(n_warps, criterion, frontier=self.struct, **arguments, candidates=candidates)
+        best, winner = self.best, self._winner
         _FIND_BEST.threads(
             n_warps, criterion, candidates=candidates, n_candidates=n_warps, best=best, winner=winner
         )
@@ -89,10 +92,10 @@ class Scorer:
             self.propose(_SCAN_EDGES, histogram["pairs"]["count"], histogram=histogram)
 
     def scan_categories(self, histogram: Packed) -> None:
-        if self._is_categorical.any():
+        if self._has_narrow:
             n_pairs = histogram["pairs"]["count"]
             sets = cupy.empty((n_pairs, _SET_WORDS), np.uint32)
-            self.propose(_SCAN_CATEGORIES, n_pairs, histogram=histogram, sets=sets)
+            self.propose(_SCAN_CATEGORIES, n_pairs, histogram=histogram, penalty=self.penalty, sets=sets)
 
     def find_open_bins(self, histogram: Packed, small_bin_rows: int) -> tuple[Array, AnyArray]:
         """The pairs that have open bins, in rising order, and on the device each pair's set of them."""
@@ -107,9 +110,9 @@ class Scorer:
         _FIND_OPEN_BINS.warps(
             n_pairs,
             self._criterion,
-            frontier=self._struct,
+            frontier=self.struct,
             histogram=histogram,
-            best=self._best,
+            best=self.best,
             small_bin_rows=small_bin_rows,
             open_sets=sets,
             open_pairs=pairs,
@@ -120,12 +123,24 @@ class Scorer:
         return found.take(np.argsort(found["pair"])), sets
 
     def splits(self) -> Splits:
-        best = CANDIDATE.download(self._best)
+        best = CANDIDATE.download(self.best)
         found, cut = best["node"] >= 0, best["cut"]
         feature = np.where(found, (best["priority"] & FEATURE_BITS).astype(np.intp), NO_FEATURE)
-        sets = np.empty(0, np.uint8) if self._best_sets is None else self._best_sets.get().view(np.uint8)
-        score = np.where(found, cut["score"], -np.inf)
-        return Splits(feature, score, cut["rank"] * found, cut["key"] * found, sets.reshape(len(best), -1))
+        score, sets = np.where(found, cut["score"], -np.inf), CategorySets.empty(len(best))
+        if self._best_sets is not None:
+            sets = _unpack_sets(self._best_sets.get())
+        splits = Splits(feature, score, cut["rank"] * found, cut["key"] * found, sets)
+        if self._standing is None:
+            return splits
+        # The sets of the splits that it started from never left the host.
+        return best_splits(self.frontier.path, self._standing, np.flatnonzero(found), splits.take(found))
+
+
+def _unpack_sets(words: Array) -> CategorySets:
+    (filled,) = words.nonzero()
+    word, bit = np.unpackbits(words[filled, None].view(np.uint8), axis=1, bitorder="little").nonzero()
+    node, code = np.divmod(32 * filled[word] + bit, MAX_BINS)
+    return CategorySets.of_sizes(np.bincount(node, minlength=len(words) // _SET_WORDS), code)
 
 
 def open_places(open_pairs: Array, open_sets: AnyArray, offsets: Array) -> Array:

@@ -76,12 +76,15 @@ OPEN_BIN = Struct(
     large="i4",
     shift="i4",
 )
-SPLITS = Struct("Splits", feature=_I32, cut=_I64, missing_left=_U8, categories=_U32)
+PENALTY = Struct("Penalty", penalised=_U8, impurity=_F64)
+WIDE_LIST = Struct("WideList", key=_I64, item=_I32, score=_F64, left_weight=_U64, left_rows=_I32)
+WIDE_SPLIT = Struct("WideSplit", cut=CUT, start="i4", size="i4")
+CATEGORY_SETS = Struct("CategorySets", offsets=_I64, codes=_I32)
+SPLITS = Struct("Splits", feature=_I32, cut=_I64, missing_left=_U8, sets=CATEGORY_SETS)
 PARTITION = Struct(
     "Partition", below="i8", above="i8", n_left="i4", n_right="i4", n_missing="i4", unused="i4"
 )
 NODE = Struct("Node", cut="i8", question="i4", left="i4")
-CATEGORY_SETS = Struct("CategorySets", offsets=_I64, codes=_I32)
 
 # In the order of Matrix::key.
 TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]

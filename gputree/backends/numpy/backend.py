@@ -32,9 +32,10 @@ from gputree.backends.plan import (
     tuned,
 )
 from gputree.backends.search import Batch, HostCache, features_of, finer_histograms, search
+from gputree.backends.wide import keep_wide, search_wide, wide_batches
 from gputree.criteria import CRITERIA
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges, whole_total
-from gputree.model.tree import Tree
+from gputree.model.tree import Tree, cell_reader
 from gputree.problem import Data, Resources, Settings
 
 TUNING = Tuning(
@@ -69,7 +70,7 @@ class NumpyBackend(LocalBackend):
             X, np.ascontiguousarray(targets), None if weights is None else np.ascontiguousarray(weights)
         )
         self._settings, self._tuning, self._threads = settings, plan.tuning, plan.threads
-        self._categorical = settings.n_categories > 0
+        self._categorical, self._wide = settings.n_categories > 0, settings.wide
         # A row takes several cells for each output.
         self._block_rows = plan.tuning.block_cells // (4 * len(settings.n_classes))
         rows = (
@@ -110,20 +111,36 @@ class NumpyBackend(LocalBackend):
         )
         cells = frontier.n_rows[small] * features_of(frontier, n_features).shape[1] * n_sums
         batches_to_sort = [small[part] for part in slices_by_cost(cells, tuning.block_cells)]
-        best = Splits.none(len(frontier.nodes), self._settings)
+        best = Splits.none(len(frontier.nodes))
+        best = best.updated([(large, self._search_wide(frontier.take(large)))]) if self._wide.any() else best
 
-        def search_batch(batch: Batch | Array) -> None:
+        def search_batch(batch: Batch | Array) -> tuple[Array, Splits]:
             if isinstance(batch, Batch):
                 places, histogram = self._cache.histogram(self, frontier, batch)
             else:
                 places, histogram = batch, self._sort_nodes(frontier.take(batch))
-            best.put(
-                places,
-                search(self, frontier.take(places), histogram, best.take(places), self._finer_histograms),
-            )
+            nodes = frontier.take(places)
+            return places, search(self, nodes, histogram, best.take(places), self._finer_histograms)
 
-        in_threads(search_batch, [*batches, *batches_to_sort], self._threads)
-        return best
+        return best.updated(in_threads(search_batch, [*batches, *batches_to_sort], self._threads))
+
+    def _search_wide(self, frontier: Frontier) -> Splits:
+        batch_bytes = min(self._tuning.histogram_bytes, 16 * self._tuning.block_cells)
+        batches = list(wide_batches(self.criterion, self._settings, frontier, batch_bytes))
+        found = in_threads(lambda batch: search_wide(self, frontier, *batch), batches, self._threads)
+        return keep_wide(frontier, Splits.none(len(frontier.nodes)), found)
+
+    def category_histogram(self, frontier: Frontier, features: Array) -> Histogram:
+        n_rows, n_categories = int(self.n_rows[frontier.nodes].sum()), self._settings.n_categories[features]
+        pairs = np.arange(len(features))
+        if not n_rows:
+            return Histogram.of_open_bins(self.criterion, pairs, features, 1)
+        if n_rows >= n_categories.sum():
+            blocks = self._level.blocks(frontier.nodes, self._block_rows)
+            return sums.sum_categories(self._data, self.criterion, frontier, features, n_categories, blocks)
+        ((pair, rows),) = self._level.blocks(frontier.nodes, n_rows)
+        keys = keys_of(cell_reader(self._data.X)(rows, features.take(pair)))
+        return sort_members(self._data, self.criterion, frontier, pairs, features, (pair, rows, keys))
 
     def histogram(self, frontier: Frontier) -> Histogram:
         (codes, ranges), features = self._codes, features_of(frontier, len(self._categorical))
@@ -169,10 +186,10 @@ class NumpyBackend(LocalBackend):
         ((node, rows),) = self._level.blocks(frontier.nodes, int(frontier.n_rows.sum()))
         features = features_of(frontier, len(self._categorical))
         cells, n_tried = (rows[:, None], features[node]), features.shape[1]
-        if self._settings.splitter == "best":
-            keys = keys_of(self._data.X[cells])
-        else:
-            keys = self.bins.edges[self.bins.offsets[cells[1]] + self._codes.codes[cells]]
+        keys = keys_of(self._data.X[cells])
+        if self._settings.splitter != "best":
+            edges = self.bins.edges[self.bins.offsets[cells[1]] + self._codes.codes[cells]]
+            keys = np.where(self._wide[cells[1]], keys, edges)
         members = (node[:, None] * n_tried + np.arange(n_tried)).ravel(), rows.repeat(n_tried), keys.ravel()
         node_of_pair = np.arange(len(features)).repeat(n_tried)
         return sort_members(self._data, self.criterion, frontier, node_of_pair, features.ravel(), members)

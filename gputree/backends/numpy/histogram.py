@@ -9,6 +9,8 @@ from gputree.backends.histogram import Histogram, empty_ranges
 from gputree.backends.interface import FeatureRanges, Frontier
 from gputree.backends.keys import EMPTY_HIGH, MISSING_KEY, keys_of
 from gputree.criteria.criterion import Criterion, Increment, Scale, TargetRanges
+from gputree.model.category_sets import runs
+from gputree.model.tree import cell_reader
 from gputree.problem import Data
 
 # As `NodeRows.blocks` gives them: each row's node, and its number.
@@ -84,3 +86,19 @@ def fill_histogram(
         increments = criterion.bin_increments(*targets_of(data, rows), frontier.scale, node)
         add_increments(histogram.sums, first_bins.take(node, axis=0) + found, increments)
     return histogram
+
+
+def sum_categories(
+    data: Data, criterion: Criterion, frontier: Frontier, features: Array, n_categories: Array, blocks: Blocks
+) -> Histogram:
+    """A category histogram with a bin for every category."""
+    histogram = Histogram.of_open_bins(criterion, np.arange(len(features)), features, n_categories + 1)
+    histogram.low[:] = keys_of(runs(np.zeros_like(n_categories), n_categories + 1))
+    histogram.low[histogram.offsets[1:] - 1] = MISSING_KEY
+    for node, rows in blocks:
+        codes = np.fmin(cell_reader(data.X)(rows, features.take(node)), n_categories.take(node))
+        increments = criterion.bin_increments(*targets_of(data, rows), frontier.scale, node)
+        add_increments(
+            histogram.sums, (histogram.offsets.take(node) + codes.astype(np.intp))[:, None], increments
+        )
+    return histogram._replace(high=histogram.low)

@@ -39,14 +39,14 @@ def partition(
     n_left, n_missing = np.zeros((2, len(nodes)), np.intp)
     above, below = empty_ranges(len(nodes))
     by_set, missing_left = categorical[splits.feature], splits.missing_left
+    in_set = splits.categories.lookup()
     lefts, rights = [level.order[:0]], []
     for split, rows in level.blocks(nodes, block_rows):
         keys = keys_of(cell_reader(X)(rows, splits.feature.take(split)))
         left, missing = keys <= splits.cut.take(split), keys == MISSING_KEY
         if by_set.any():
             at = np.flatnonzero(by_set.take(split) & ~missing)
-            codes = values_of(keys[at]).astype(np.intp)
-            left[at] = splits.categories[split[at], codes >> 3] >> (codes & 7) & 1 != missing_left[split[at]]
+            left[at] = in_set(split[at], values_of(keys[at])) != missing_left[split[at]]
         np.maximum.at(below, split, np.where(left & ~missing, keys, -MISSING_KEY))
         np.minimum.at(above, split, np.where(left, MISSING_KEY, keys))
         left[missing] = missing_left[split[missing]]

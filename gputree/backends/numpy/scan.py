@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.backends.hashing import priority
 from gputree.backends.histogram import Histogram
-from gputree.backends.interface import Frontier, Splits
+from gputree.backends.interface import Frontier, Splits, best_splits
 from gputree.criteria.criterion import RELATIVE_MARGIN, Criterion, Sums
+from gputree.model.category_sets import CategorySets
 from gputree.problem import Settings
 
 # Runs of bins are bounded first, so that most bins are never scored. A few bins do not repay the calls.
@@ -21,7 +21,7 @@ class Scorer:
 
     def __init__(self, criterion: Criterion, settings: Settings, frontier: Frontier, best: Splits) -> None:
         self.criterion, self.settings, self.frontier = criterion, settings, frontier
-        self.best = Splits._make(field.copy() for field in best)
+        self.best = best
         self._totals = np.vstack([frontier.weight, frontier.n_rows, frontier.target_sums.T])
         self._peak = best.score.copy()  # the highest rough score of an allowed cut
         self._margin = criterion.margin(frontier.weight, frontier.scale)
@@ -62,12 +62,8 @@ class Scorer:
         return close, self.criterion.score(left.take(close), *self.node_of(node.take(close)))
 
     def keep_best(self, node: Array, candidates: Splits) -> None:
-        """Equal scores go to the feature's priority, then to the lowest rank."""
-        standing = np.unique(node)
-        node = np.concatenate([standing, node])
-        both = Splits._make(map(np.concatenate, zip(self.best.take(standing), candidates, strict=True)))
-        order = np.lexsort((both.rank, priority(self.frontier.path[node], both.feature), -both.score, node))
-        self.best.put(standing, both.take(order[node[order].searchsorted(standing)]))
+        self.best = best_splits(self.frontier.path, self.best, node, candidates)
+        np.maximum(self._peak, self.best.score, out=self._peak)
 
 
 def scan_edges(scorer: Scorer, histogram: Histogram, pairs: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -108,7 +104,7 @@ def scan_edges(scorer: Scorer, histogram: Histogram, pairs: Array) -> Iterator[t
 
         # Among equal scores the fewest present rows on the left win, then missing on the right.
         rank = 2 * left.n_rows[close].astype(np.int64) + missing_left * (1 - 2 * n_missing[pair[close]])
-        no_sets = np.zeros((len(close), scorer.best.categories.shape[1]), np.uint8)
+        no_sets = CategorySets.empty(len(close))
         scorer.keep_best(node[close], Splits(feature[close], score, rank, high[close], no_sets))
         if len(chosen := np.flatnonzero(hopeful & (low < high) & (n_rows > 1))):
             bound = _bound(scorer, node[chosen], through[:, chosen], inside[:, chosen])

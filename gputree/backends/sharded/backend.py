@@ -17,6 +17,7 @@ from gputree.backends.pool import Handle, Job, LocalPool, Pool
 from gputree.backends.search import HostCache, finer_histograms, search
 from gputree.backends.sharded.shard import Shard, Step
 from gputree.backends.sharded.subtrees import NodeData, gather, join, pack
+from gputree.backends.wide import keep_wide, merge_categories, search_wide, wide_batches
 from gputree.criteria.criterion import Scale, TargetRanges
 from gputree.model.tree import Tree
 from gputree.problem import MAX_ROWS, Data, Settings
@@ -87,12 +88,19 @@ class ShardedBackend(Backend):
 
     def find_splits(self, frontier: Frontier) -> Splits:
         """Open bins are histogrammed again until they close, so no rows are sent."""
-        best, batch_bytes = Splits.none(len(frontier.nodes), self._job.settings), self._tuning.histogram_bytes
+        batch_bytes, pieces = self._tuning.histogram_bytes, []
+        wide = wide_batches(self.criterion, self._job.settings, frontier, batch_bytes)
+        found = (search_wide(self, frontier, *batch) for batch in wide)
+        best = keep_wide(frontier, Splits.none(len(frontier.nodes)), found)
         for batch in self._cache.plan(frontier, np.arange(len(frontier.nodes)), batch_bytes):
             places, histogram = self._cache.histogram(self, frontier, batch)
             refine = partial(finer_histograms, self, batch_bytes)
-            best.put(places, search(self, frontier.take(places), histogram, best.take(places), refine))
-        return best
+            pieces.append((places, search(self, frontier.take(places), histogram, best.take(places), refine)))
+        return best.updated(pieces)
+
+    def category_histogram(self, frontier: Frontier, features: Array) -> Histogram:
+        parts = self._each("category_histogram", frontier, features)
+        return reduce(partial(merge_categories, self.criterion), parts)
 
     def histogram(self, frontier: Frontier) -> Histogram:
         merged = reduce(Histogram.merge, self._each("histogram", frontier))

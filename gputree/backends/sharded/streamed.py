@@ -95,7 +95,7 @@ class StreamedRows:
         """Gives ``step`` backends with rows of ``nodes[places]``: whole, or one feature for each node."""
         settings, bins = self._settings, self.bins
         if features is not None:
-            settings, bins = replace(settings, n_categories=np.zeros(1, np.intp)), _ONE_BIN
+            settings, bins = replace(settings, n_categories=np.zeros(1, np.intp), penalised=None), _ONE_BIN
         for places in slices_by_cost(self.n_rows[nodes], self._batch_rows):
             rows, counts = self.rows_of(nodes[places])
             bounds = np.append(0, np.cumsum(counts))
