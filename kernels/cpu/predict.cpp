@@ -1,0 +1,154 @@
+#include "predict.h"
+
+#include <climits>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace {
+
+// A block's rows go down a level together: their steps are independent, so their loads overlap.
+constexpr int BLOCK_ROWS = 128;
+// Enough to be worth a thread.
+constexpr i64 TASK_ROWS = 64 * BLOCK_ROWS, TASK_NODES = 1 << 15;
+// Packing a node costs less than one row saves, but a tree far larger than the batch is read where it lies.
+constexpr i64 PACKED_NODES_PER_ROW = 4;
+constexpr int LEVELS_BETWEEN_CHECKS = 1024;
+
+// A row's place is the number of a split, or the complement of the number of a leaf.
+struct PackedSplit {
+    double threshold;  // NaN leaves the step to `Walker::checked_step`
+    i64 cell;          // in bytes from the start of a row
+    int places[2];     // right, left
+};
+
+template <class Number>
+class Walker {
+   public:
+    Walker(const TreeArrays& tree, const Matrix& X, i64 n_features) : tree_(tree), X_(X), n_features_(n_features) {}
+
+    void run(i64 n_rows, i64 max_bytes, Pool& pool, i64* leaves) const {
+        i64 n_nodes = tree_.n_nodes;
+        if (n_nodes > std::min({PACKED_NODES_PER_ROW * n_rows, max_bytes / (i64)sizeof(PackedSplit), (i64)INT_MAX}))
+            return walk(n_rows, pool, leaves, [this](i64 node, const char* row) { return checked_step(node, row); });
+        std::unique_ptr<PackedSplit[]> packed(new PackedSplit[n_nodes]);
+        pool.for_each(0, (n_nodes + TASK_NODES - 1) / TASK_NODES, [&](i64 task, int) {
+            for (i64 node = task * TASK_NODES; node < std::min((task + 1) * TASK_NODES, n_nodes); ++node)
+                packed[node] = pack(node);
+        });
+        walk(n_rows, pool, leaves, [this, splits = packed.get()](i64 node, const char* row) -> i64 {
+            const PackedSplit& split = splits[node];
+            double value = read(row + split.cell);
+            if (std::isunordered(value, split.threshold)) return checked_step(node, row);
+            return split.places[value <= split.threshold];
+        });
+    }
+
+   private:
+    template <class Step>
+    void walk(i64 n_rows, Pool& pool, i64* leaves, Step step) const {
+        pool.for_each(0, (n_rows + TASK_ROWS - 1) / TASK_ROWS, [&](i64 task, int thread) {
+            i64 end = std::min((task + 1) * TASK_ROWS, n_rows);
+            for (i64 first = task * TASK_ROWS; first < end; first += BLOCK_ROWS)
+                walk_block(first, (int)std::min<i64>(BLOCK_ROWS, end - first), pool, thread, leaves + first, step);
+        });
+    }
+
+    template <class Step>
+    void walk_block(i64 first, int n_walking, Pool& pool, int thread, i64* leaves, Step step) const {
+        const char* rows[BLOCK_ROWS];
+        i64 places[BLOCK_ROWS], root = place_of(0), any_arrived = root;
+        int numbers[BLOCK_ROWS];
+        for (int i = 0; i < n_walking; ++i)
+            rows[i] = (const char*)X_.data + (first + i) * X_.row_stride, places[i] = root, numbers[i] = i;
+        for (i64 level = 0; n_walking; ++level) {
+            if (level % LEVELS_BETWEEN_CHECKS == 0) pool.check(thread);
+            if (any_arrived < 0) {
+                int kept = 0;
+                for (int i = 0; i < n_walking; ++i) {
+                    i64 place = places[i];
+                    leaves[numbers[i]] = ~place;  // a row that goes on writes it again
+                    rows[kept] = rows[i], places[kept] = place, numbers[kept] = numbers[i];
+                    kept += place >= 0;
+                }
+                n_walking = kept;
+            }
+            any_arrived = 0;
+            for (int i = 0; i < n_walking; ++i) any_arrived |= places[i] = step(places[i], rows[i]);
+        }
+    }
+
+    static double read(const char* cell) {
+        Number number;
+        std::memcpy(&number, cell, sizeof number);
+        return (double)number;
+    }
+
+    i64 place_of(i64 node) const { return tree_.children_left[node] == -1 ? ~node : node; }
+
+    // Every walk ends, since a child comes after its parent.
+    bool is_child(i64 child, i64 node) const { return node < child && child < tree_.n_nodes; }
+
+    bool is_feature(i64 feature) const { return 0 <= feature && feature < n_features_; }
+
+    PackedSplit pack(i64 node) const {
+        i64 left = tree_.children_left[node], right = tree_.children_right[node], feature = tree_.feature[node];
+        if (!is_child(left, node) || !is_child(right, node) || !is_feature(feature) || tree_.category_set[node] >= 0)
+            return {NAN, 0, {0, 0}};
+        return {tree_.threshold[node], feature * X_.column_stride, {(int)place_of(right), (int)place_of(left)}};
+    }
+
+    // Any split, from the tree's own arrays.
+    i64 checked_step(i64 node, const char* row) const {
+        i64 children[2] = {tree_.children_right[node], tree_.children_left[node]};
+        i64 feature = tree_.feature[node], set = tree_.category_set[node];
+        if (!is_child(children[0], node) || !is_child(children[1], node)) refuse(node, "a child");
+        if (!is_feature(feature)) refuse(node, "a feature");
+        double value = read(row + feature * X_.column_stride);
+        bool left = value <= tree_.threshold[node], missing_left = tree_.missing_go_to_left[node];
+        if (set >= 0) left = set_has_code(node, set, value) != missing_left;
+        else if (std::isnan(value)) left = missing_left;
+        return place_of(children[left]);
+    }
+
+    bool set_has_code(i64 node, i64 set, double value) const {
+        if (set >= tree_.n_sets) refuse(node, "a set of categories");
+        i64 first = tree_.category_offsets[set], end = tree_.category_offsets[set + 1];
+        if (first < 0 || end < first || end > tree_.n_codes) refuse(node, "a set of categories");
+        if (first == end || !(value > -1 && value <= INT_MAX)) return false;
+        int code = (int)value;
+        const int* codes = tree_.category_codes + first;
+        for (i64 count = end - first; count > 1; count -= count / 2) codes += codes[count / 2] <= code ? count / 2 : 0;
+        return *codes == code;
+    }
+
+    [[noreturn]] static void refuse(i64 node, const char* what) {
+        throw std::invalid_argument("The tree is malformed: node " + std::to_string(node) + " has " + what +
+                                    " that is out of range.");
+    }
+
+    const TreeArrays tree_;
+    const Matrix X_;
+    const i64 n_features_;
+};
+
+}  // namespace
+
+void find_leaves(const TreeArrays& tree, const Matrix& X, i64 n_rows, i64 n_features, i64 max_bytes, Pool& pool,
+                 i64* leaves) {
+    auto run = [&](auto number) { Walker<decltype(number)>(tree, X, n_features).run(n_rows, max_bytes, pool, leaves); };
+    switch (X.type) {
+        case 0: return run(float());
+        case 1: return run(double());
+        case 2: return run(u8());
+        case 3: return run(i8());
+        case 4: return run(u16());
+        case 5: return run(short());
+        case 6: return run(u32());
+        case 7: return run(int());
+        case 8: return run(u64());
+        default: return run(i64());
+    }
+}
