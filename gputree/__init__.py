@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gputree import exceptions as exceptions
 from gputree.criteria.textbook import impurity, information_gain
 from gputree.model.tree import Tree
 from gputree.storage.version1 import open_old_pickles

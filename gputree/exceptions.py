@@ -15,6 +15,10 @@ class UnseenCategoryWarning(GputreeWarning):
     """Most values of a column are categories that fit did not see."""
 
 
+class ColumnNamesWarning(GputreeWarning):
+    """Only one of fit and prediction had column names, so columns match by position."""
+
+
 class PrecisionWarning(GputreeWarning):
     """A column's values have more digits than float64 holds."""
 

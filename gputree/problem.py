@@ -7,6 +7,8 @@ from gputree.model.category_sets import NARROW_CATEGORIES
 
 # Row numbers are 32-bit on the device.
 MAX_ROWS = 2**31 - 1
+# More than data sets have. An id or a price that is taken for a label has more.
+MAX_CLASSES = 10_000
 # Squares and sums of larger targets or weights overflow float64.
 MAX_MAGNITUDE = 1e150
 

@@ -90,6 +90,7 @@ def _describe(error: Exception) -> str:
 
 def _with_flags(message: str) -> str:
     """The library names a parameter where the user typed a flag."""
+    message = message.replace("DecisionTreeRegressor.", "--task regression.")
     message = re.sub(r"The '(\w+)' parameter of \w+", r"\1", message)
     return re.sub(
         rf"^({FLAGGED})(=| (?=must|is ))", lambda match: f"--{match[1].replace('_', '-')} ", message

@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.converting import column_of
+from gputree.cli.dialect import DEFAULT_MISSING
 from gputree.cli.features import ColumnFlags, Feature, read_feature
 from gputree.cli.layout import NO_HEADER_ADVICE, absent_columns
-from gputree.cli.messages import CommandError, quoted
+from gputree.cli.messages import CommandError, flag, quoted
 from gputree.cli.source import SourceTable
 from gputree.cli.target import Target, Task, read_target
+from gputree.columns import cells
 from gputree.columns.cells import Cells
+from gputree.columns.kinds import kind_of_text
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ def choose_training(
     if not source.table.num_rows:
         raise source.error("has column names but no rows")
     n_rows = source.table.num_rows
+    _check_no_label_is_lost(source, target, task)
     source, labels = labelled_rows(source, target)
     if not len(labels):
         raise source.error(f"the target {quoted(target)} has no values")
@@ -96,6 +100,24 @@ def choose_training(
         raise source.error(f"has no column to learn from besides the target{reasons}")
     _check_no_totals(source, features)
     return TrainingSet(read_target(source, target, labels, task), features, n_rows - len(labels))
+
+
+def _check_no_label_is_lost(source: SourceTable, target: str, task: Task | None) -> None:
+    """Among words, NA may be North America. Only the user knows."""
+    if not source.is_text or task == "regression":
+        return
+    labels = column_of(source, target)
+    if labels.null_count in (0, len(labels)):
+        return
+    written = cells.trimmed(source.table[target])
+    named = {"", *(word.strip() for word in source.dialect.missing or ())}
+    lost = pc.unique(written.filter(labels.is_null())).to_pylist()
+    word = next((word for word in lost if word in DEFAULT_MISSING and word not in named), None)
+    if word and kind_of_text(labels, source.dialect.text_format) == "category":
+        raise source.error(
+            f"in the target {quoted(target)}, {source.cell(target, pc.index(written, word).as_py())}; "
+            f"add --no-default-missing if that is a label, or {flag('--missing', word)} to drop such rows"
+        )
 
 
 def _check_no_totals(source: SourceTable, features: list[Feature]) -> None:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,7 +18,10 @@ from gputree.problem import MAX_ROWS
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 TAB_SUFFIXES = (".tsv", ".tab")
-LONGEST_CELL = 2**31 - 1
+MAX_ROW_BYTES = 16 * 2**20
+# pyarrow takes 10 kB for each, whatever they hold.
+MAX_COLUMNS = 100_000
+NOT_A_TABLE = "if the file is JSON or has lost its line ends, save it as CSV; Parquet has no such limit"
 option = help_panel("Reading a text file")
 
 
@@ -111,16 +114,42 @@ def numbered_rows(
     path: Path, dialect: Dialect, *, strict: bool = False, blank: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells. pyarrow keeps no line numbers, and cannot read just one row."""
-    csv.field_size_limit(LONGEST_CELL)
+    csv.field_size_limit(MAX_ROW_BYTES)
+    line, size, sep = 1, 0, dialect.separator(path)
+
+    def check_width(n_cells: int) -> None:
+        if n_cells > MAX_COLUMNS:
+            raise CommandError(
+                f"{path}: row {line} has more than {MAX_COLUMNS:,} cells, the limit on columns; "
+                + NOT_A_TABLE
+            )
+
+    def lines(text: io.TextIOWrapper) -> Iterator[str]:
+        nonlocal line, size
+        for number in count(1):
+            if not (written := text.readline(MAX_ROW_BYTES + 1)):
+                return
+            if (size := size + len(written.encode())) > MAX_ROW_BYTES:
+                fault = "opens a quote that is not closed within" if number > line else "is longer than"
+                advice = "mend the row" if number > line else NOT_A_TABLE
+                raise CommandError(
+                    f"{path}: row {line} {fault} {MAX_ROW_BYTES >> 20} MiB, the limit on a row; {advice}"
+                )
+            if number <= dialect.skip_rows:
+                line, size = number + 1, 0
+                continue
+            if size > MAX_COLUMNS and number == line:
+                check_width(written.partition('"')[0].count(sep) + 1)  # before millions of cells are made
+            # pyarrow drops a byte-order mark that the codec has left.
+            yield written.removeprefix("\ufeff") if number == 1 else written
+
     with io.TextIOWrapper(open_bytes(path), dialect.codec, errors="replace", newline="") as text:
-        # pyarrow drops a byte-order mark that the codec has left.
-        lines = islice(chain([text.readline().removeprefix("\ufeff")], text), dialect.skip_rows, None)
-        reader = csv.reader(lines, delimiter=dialect.separator(path), strict=strict)
-        line = dialect.skip_rows + 1
+        reader = csv.reader(lines(text), delimiter=sep, strict=strict)
         try:
             for cells in reader:
+                check_width(len(cells))
                 if blank or len(cells) > 1 or "".join(cells).strip():
                     yield line, cells
-                line = dialect.skip_rows + reader.line_num + 1
+                line, size = dialect.skip_rows + reader.line_num + 1, 0
         except csv.Error:
             raise CommandError(f"{path}: row {line} opens a quote that is not closed; mend the row") from None

@@ -73,7 +73,7 @@ def export(
         raise CommandError(f"{to} is not text; add --out FILE")
     if out is not None and (named := SUFFIX_FORMATS.get(out.suffix.lower(), to)) != to:
         raise CommandError(f"--out {out} is a name for --to {named}, not for {to}; change one of the two")
-    check_output(out, model_file)
+    check_output(out, to, model_file)
     model = gputree.load(model_file)
     if to in PICTURES:
         content = _picture(model, to, max_depth, importances)

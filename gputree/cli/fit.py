@@ -56,7 +56,7 @@ def fit(
 
     Example: `gputree fit titanic.csv --target Survived --max-depth 4 --out titanic.gputree`
     """
-    check_output(out, file)
+    check_output(out, "model", file)
     if cluster.given and tree.prune:
         raise CommandError("--prune does not work on a cluster; use --ccp-alpha or --max-depth")
     if not cluster.given:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -13,12 +14,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gputree.cli.dialect import Dialect, numbered_rows, open_bytes
-from gputree.cli.messages import CommandError, flag, listed, quoted, warn
+from gputree.cli.messages import CommandError, flag, listed, quoted
 from gputree.cli.source import SourceTable
 from gputree.export.wording import counted
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 ROWS_SEARCHED = 100
+CHARACTERS_SEARCHED = 2**20
+# No text has so many lines in a row with just the separators of a table's rows.
+LINES_BEYOND_CHANCE = 10
+LINE_END = r"\r\n?|\n"
 NO_HEADER_ADVICE = "if the file has no header, add --no-header (its columns become column1, column2, ...)"
 SIGNATURES = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text; add --encoding utf-16",
@@ -51,11 +56,11 @@ def explain_encoding(path: Path, dialect: Dialect) -> str:
 def explain_misplaced_header(path: Path, dialect: Dialect, wanted: Collection[str]) -> str | None:
     """Look for the wanted column names under another separator or further down."""
     given = dialect.separator(path)
+    first_line, first_cells = next(numbered_rows(path, dialect), (0, []))
     heads = {
-        sep: list(islice(numbered_rows(path, replace(dialect, sep=sep, skip_rows=0)), ROWS_SEARCHED))
+        sep: _head(path, replace(dialect, sep=sep, skip_rows=0))
         for sep in dict.fromkeys([given, *SEPARATORS])
     }
-    first_line, first_cells = next(numbered_rows(path, dialect), (0, []))
     headers = [
         (sep, line, cells)
         for sep, rows in heads.items()
@@ -79,6 +84,17 @@ def explain_misplaced_header(path: Path, dialect: Dialect, wanted: Collection[st
     return f"{' and '.join(causes)}; add {' '.join(flags)}" if causes else None
 
 
+def _head(path: Path, dialect: Dialect) -> list[tuple[int, list[str]]]:
+    """The first rows, as far as they can be read with a separator that may be the wrong one."""
+    rows, size = [], 0
+    with suppress(CommandError):
+        for row in islice(numbered_rows(path, dialect), ROWS_SEARCHED):
+            rows.append(row)
+            if (size := size + len(row[1]) + sum(map(len, row[1]))) > CHARACTERS_SEARCHED:
+                break
+    return rows
+
+
 def _splits_evenly(rows: list[tuple[int, list[str]]], first_line: int) -> bool:
     widths = {len(cells) for line, cells in rows if line >= first_line}
     return len(widths) == 1 and widths != {1}
@@ -97,7 +113,8 @@ def explain_uneven_rows(path: Path, dialect: Dialect, wanted: Collection[str]) -
         if any(re.match(r'\s+"', cell) for cell in cells):
             advice = "a space before an opening quote makes it plain text, so remove such spaces"
         elif any("\n" in cell for cell in cells):
-            advice = "it opens a quote that is not closed"
+            last = line + len(re.findall(LINE_END, sep.join(cells).rstrip()))
+            advice = f"it opens a quote that is not closed before row {last}"
         elif place == 0 and len(cells) > len(first_cells) and not set(first_cells) & set(wanted):
             advice = f"if row {first_line} is a title, add --skip-rows {line - 1}"
         elif place == 0 and len(cells) > len(first_cells):
@@ -138,19 +155,47 @@ def _header_looks_like_data(source: SourceTable) -> bool:
 
 
 def check_swallowed_rows(source: SourceTable) -> None:
-    """A stray quote makes one cell of the rows below it, and the parser sees nothing wrong."""
-    sep = source.dialect.separator(source.path)
-    for name, cells in zip(source.table.column_names, source.table.columns, strict=True):
-        broken = pc.match_substring(cells, "\n")
+    """A stray quote makes one cell of the rows below it, and the parser sees nothing wrong.
+
+    Such a cell's lines complete its row to whole rows of the table. A real cell's may do so by chance, so
+    they must also be many, or fill some column with its own sort of values.
+    """
+    table, sep = source.table, source.dialect.separator(source.path)
+
+    def sort_of(cell: str) -> str:
+        return re.sub(r"\d+", "0", cell.strip())
+
+    @cache
+    def sorts_in(place: int) -> set[str]:
+        return set(map(sort_of, table[place][: 10 * ROWS_SEARCHED].to_pylist())) - {""}
+
+    def are_rows(text: str, place: int) -> bool:
+        lines = re.split(LINE_END, sep * place + text + sep * (table.num_columns - 1 - place))
+        rows = [line.split(sep) for line in lines if line.strip()]
+        if len(rows) < 2 or any(len(row) != table.num_columns for row in rows):
+            return False
+        return len(rows) >= LINES_BEYOND_CHANCE or any(
+            2 * sum(sort_of(cell) in sorts_in(other) for cell in cells) >= len(rows)
+            for other, cells in enumerate(zip(*rows, strict=True))
+            if other != place or table.num_columns == 1
+        )
+
+    doubted = False
+    for place, cells in enumerate(table.columns):
+        broken = pc.match_substring_regex(cells, r"[\r\n]")
         if not pc.any(broken).as_py():
             continue
         separators = pc.count_substring(cells, sep).to_numpy()
-        suspects = np.flatnonzero(broken.to_numpy() & (separators >= source.table.num_columns - 1))
-        if len(suspects):
-            # A strict pass raises where the quote is never properly closed.
-            deque(numbered_rows(source.path, source.dialect, strict=True), maxlen=0)
-            warn(
-                f"{source.path}: in column {quoted(name)}, row {source.row_number(suspects[0])} holds "
-                f"{quoted(cells[suspects[0]].as_py())}, which looks like several rows joined by a stray quote"
-            )
-            return
+        for index in np.flatnonzero(broken.to_numpy() & (separators >= table.num_columns - 1)).tolist():
+            doubted, text = True, cells[index].as_py()
+            if are_rows(text, place):
+                first = source.row_number(index)
+                last = first + len(re.findall(LINE_END, text.rstrip("\r\n")))
+                raise source.error(
+                    f"row {first} opens a quote that runs on to row {last}, and makes those rows one cell of "
+                    f"column {quoted(table.column_names[place])}; delete the stray quotes, or double each "
+                    'inside a quoted cell, as in "tv 55"""'
+                )
+    if doubted:
+        # A strict pass raises where the quote is never properly closed.
+        deque(numbered_rows(source.path, source.dialect, strict=True), maxlen=0)

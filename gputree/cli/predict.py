@@ -19,6 +19,7 @@ from gputree.cli.notation import describe_recalled, not_overridden, with_notatio
 from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_source
 from gputree.cli.writing import check_output, check_table_name, write_table
+from gputree.exceptions import ColumnNamesWarning
 from gputree.export.wording import counted, printable
 from gputree.model.record import Notation
 
@@ -59,7 +60,7 @@ def predict(
 
     Example: `gputree predict titanic.gputree new.csv --keep PassengerId --out predictions.csv`
     """
-    check_output(out, model_file, file)
+    check_output(out, "predictions", model_file, file)
     check_table_name(out)
     model = gputree.load(model_file).set_params(**machine.parameters())
     record = model._record()
@@ -86,7 +87,7 @@ def _results(model: Any, table: pa.Table, probabilities: bool) -> dict[str, pa.A
         table = pa.table([pa.nulls(1, field.type) for field in table.schema], table.column_names)
     with warnings.catch_warnings():
         # A model with no column names has been matched by position, on purpose.
-        warnings.filterwarnings("ignore", "X has feature names")
+        warnings.simplefilter("ignore", ColumnNamesWarning)
         predictions = np.asarray(model.predict(table)).reshape(table.num_rows, -1)
         shares = model.predict_proba(table) if probabilities else None
     results = {}

@@ -12,14 +12,12 @@ import pyarrow.fs
 import pyarrow.parquet
 
 from gputree.cli import layout
-from gputree.cli.dialect import Dialect, is_parquet, numbered_rows, open_bytes
+from gputree.cli.dialect import MAX_ROW_BYTES, Dialect, is_parquet, numbered_rows, open_bytes
 from gputree.cli.messages import CommandError, listed
 from gputree.cli.source import SourceTable
 from gputree.columns.cells import trimmed
 from gputree.export.wording import counted
 
-# The longest row that can be read.
-BLOCK_BYTES = 16 * 2**20
 # Whole row groups: pyarrow's smaller batches are slower to read and must be joined again.
 SCAN_OPTIONS = {
     "batch_size": 2**20,
@@ -125,7 +123,7 @@ def _parse(path: Path, dialect: Dialect, skip_blank_lines: bool) -> pa.Table:
         table = pyarrow.csv.read_csv(
             stream,
             pyarrow.csv.ReadOptions(
-                block_size=BLOCK_BYTES,
+                block_size=MAX_ROW_BYTES,
                 skip_rows=dialect.skip_rows,
                 autogenerate_column_names=True,
                 encoding=dialect.codec,

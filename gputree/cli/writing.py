@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from gputree.cli.dialect import Dialect, compression_of, is_parquet, suffix_of
+from gputree.cli.dialect import Dialect, compression_of, is_parquet, open_bytes, suffix_of
 from gputree.cli.messages import CommandError, quoted, warn
 from gputree.columns import cells
 from gputree.columns.kinds import decoded, is_string
@@ -24,10 +24,25 @@ from gputree.storage.atomic import replacing
 
 ROWS_AT_A_TIME = 65_536
 OTHER_FORMATS = (".xlsx", ".xls", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst")
-HARMLESS = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")
+# How each kind of file that the command writes begins. It replaces no other with one of that kind.
+BEGINNINGS = {
+    "model": rb"PK\x03\x04.{26}model\.json",
+    "predictions": rb'([^\n]*[,\t])?"?prediction(_0)?"?([,\t]"?(prediction_|probability_)|\r?\n)',
+    "text": rb"\|-+ ",
+    "rules": rb'"?leaf"?,"?rule',
+    "html": rb"<!DOCTYPE html>",
+    "dot": rb"digraph Tree ",
+    "png": rb"\x89PNG",
+    "svg": rb"<\?xml.*<svg",
+    "pdf": rb"%PDF",
+    # A tree of one leaf is a bare value.
+    "sql": rb"CASE\s|('.*'|[-+\w.]+)\n\Z",
+    "onnx": rb"\x08.\x12\x07gputree",
+}
+BEGINNING_BYTES = 2**20
 
 
-def check_output(out: Path | None, *inputs: Path) -> None:
+def check_output(out: Path | None, kind: str, *inputs: Path) -> None:
     """Refuse, before any work is done, a place where the result cannot or must not go."""
     if out is None:
         return
@@ -39,10 +54,24 @@ def check_output(out: Path | None, *inputs: Path) -> None:
     folder = out.resolve().parent
     if out.exists() and not out.is_file():
         raise CommandError(f"--out {out} is a folder or a device; name a file")
+    if out.exists() and out.stat().st_size and not re.match(BEGINNINGS[kind], _beginning(out), re.DOTALL):
+        raise CommandError(
+            f"--out {out} would replace what is no {kind} file; choose another name, or delete it first"
+        )
     if not folder.is_dir():
         raise CommandError(f"--out {out}: there is no folder {out.parent}")
     if not os.access(folder, os.W_OK):
         raise CommandError(f"--out {out}: no permission to write in {out.parent}")
+
+
+def _beginning(path: Path) -> bytes:
+    """Of a table in any format, that is its header as text."""
+    with suppress(OSError, pa.ArrowException), open(path, "rb") as file:
+        return ",".join(pyarrow.parquet.read_schema(file).names).encode() + b"\n"
+    with suppress(OSError, pa.ArrowException), open_bytes(path) as stream:
+        return stream.read(BEGINNING_BYTES)
+    with open(path, "rb") as file:
+        return file.read(BEGINNING_BYTES)
 
 
 def check_table_name(out: Path | None) -> None:
@@ -86,13 +115,11 @@ def _write_text(table: pa.Table, file: Any, separator: str) -> None:
 
 
 def _escape_formulas(column: cells.Cells, place: str) -> cells.Cells:
-    """Text that a spreadsheet will not run. A signed number or a lone sign is no formula, and stays."""
+    """Text that a spreadsheet will not run."""
     column = decoded(column) if pa.types.is_dictionary(column.type) or is_string(column.type) else column
     if not is_string(column.type):
         return column
-    escaped = cells.map_distinct(
-        column, lambda text: text if HARMLESS.fullmatch(text) else spreadsheet_text(text), column.type
-    )
+    escaped = cells.map_distinct(column, spreadsheet_text, column.type)
     if (index := cells.first(pc.not_equal(escaped, column))) >= 0:
         warn(
             f"in {place}, text such as {quoted(column[index])} is written with a leading apostrophe, so that "

@@ -12,6 +12,7 @@ from gputree.arrays import AnyArray
 from gputree.backends import array_module, as_device_array, as_float64, is_device_array, to_host, within_reach
 from gputree.backends.placement import cudf_module_of
 from gputree.columns.table import Table, as_array, matrix_table, read_table
+from gputree.exceptions import ColumnNamesWarning, warn
 from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
 
@@ -35,6 +36,21 @@ def check_row_limit(n_rows: int) -> None:
 def check_same_columns(model: Any, table: Table, columns: Sequence[Column]) -> None:
     fitted = None if columns[0].name is None else tuple(column.name for column in columns)
     if table.names == fitted and table.shape[1] == len(columns):
+        return
+    if (table.names is None) == hasattr(model, "feature_names_in_"):
+        # In scikit-learn's words, by which programs filter it.
+        name = type(model).__name__
+        if table.names is None:
+            warn(
+                f"X does not have valid feature names, but {name} was fitted with feature names",
+                ColumnNamesWarning,
+            )
+        else:
+            warn(f"X has feature names, but {name} was fitted without feature names", ColumnNamesWarning)
+        if table.shape[1] != len(columns):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {name} is expecting {len(columns)} features as input."
+            )
         return
     pairs = enumerate(zip(table.names or (), fitted or (), strict=False))
     misplaced = [

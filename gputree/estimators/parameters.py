@@ -173,6 +173,12 @@ def predict_resources(model: Any) -> Resources:
     return _resources(model, choose_backend(name).name)
 
 
+def most_leaves(model: Any, n_rows: int) -> int:
+    by_rows = n_rows // _count_rows(model.min_samples_leaf, n_rows)
+    by_depth = 2 ** min(int(model.max_depth or 32), 32)
+    return min(by_rows, by_depth, int(model.max_leaf_nodes or n_rows))
+
+
 def count_max_features(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features

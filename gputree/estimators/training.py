@@ -33,15 +33,19 @@ from gputree.columns.table import Table
 from gputree.criteria import CRITERIA
 from gputree.estimators import inputs
 from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
-from gputree.estimators.parameters import make_settings
+from gputree.estimators.parameters import make_settings, most_leaves
 from gputree.exceptions import ManyClassesWarning, warn
 from gputree.model.column import Column
-from gputree.problem import Data, Settings
+from gputree.problem import MAX_CLASSES, Data, Settings
 
 # Integer labels this close together are numbered through a table, with no sort.
 _TABLE_SPAN = 2**16
 _TABLE_MAGNITUDE = 2**30
 _FEWEST_ROWS_TO_DOUBT_CLASSES = 21
+# Every node holds a share for each class, so past this many the rows and the tree's size are limited too.
+_ORDINARY_CLASSES = 1000
+_MAX_SHARE_BYTES = 2**32
+_NO_CLASSES = "If it is a quantity, such as a price, use DecisionTreeRegressor. An id cannot be predicted."
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,7 @@ def read_training_rows(X: Any, y: Any, sample_weight: Any, *, classifies: bool) 
     y = inputs.read_targets(y, n_rows)
     sample_weight = inputs.read_weights(sample_weight, n_rows)
     labels, targets = encode_labels(y) if classifies else (None, inputs.as_bounded_floats(y, "y"))
+    _check_class_limit(labels or ())
     return TrainingRows(table, y, sample_weight, labels, targets)
 
 
@@ -131,7 +136,7 @@ def plan_fit(model: Any, profiles: Sequence[RowProfile]) -> FitPlan:
     classes = class_weights = None
     if first.labels is not None:
         classes, counts = zip(*(_merge_labels(profiles, k) for k in range(first.n_outputs)), strict=True)
-        _warn_of_many_classes(classes, n_rows)
+        _check_classes(model, classes, n_rows)
         if weighs_classes(model):
             class_weights = class_weight_tables(model.class_weight, classes, counts)
     merged = merge_profiles(profile.columns for profile in profiles) if len(profiles) > 1 else first.columns
@@ -198,13 +203,29 @@ def _merge_labels(profiles: Sequence[RowProfile], output: int) -> tuple[Array, A
     return labels, np.bincount(numbers, counts).astype(np.intp)
 
 
-def _warn_of_many_classes(classes: Sequence[Array], n_rows: int) -> None:
+def _check_class_limit(classes: Sequence[Array]) -> None:
+    if any(len(labels) > MAX_CLASSES for labels in classes):
+        raise ValueError(f"y has more than {MAX_CLASSES:,} classes, which is the limit. {_NO_CLASSES}")
+
+
+def _check_classes(model: Any, classes: Sequence[Array], n_rows: int) -> None:
+    _check_class_limit(classes)
     most = max(len(labels) for labels in classes)
-    if n_rows >= _FEWEST_ROWS_TO_DOUBT_CLASSES and 2 * most > n_rows + 1:
-        warn(
-            f"y has {most:,} classes in {n_rows:,} rows. If it is a quantity, use DecisionTreeRegressor.",
-            ManyClassesWarning,
-        )
+    found = f"y has {most:,} classes in {n_rows:,} rows"
+    if most > _ORDINARY_CLASSES:
+        if 2 * most > n_rows:
+            raise ValueError(
+                f"{found}. Past {_ORDINARY_CLASSES:,} classes, the limit is one for two rows. {_NO_CLASSES}"
+            )
+        size = 2 * most_leaves(model, n_rows) * len(classes) * most * 8
+        if size > _MAX_SHARE_BYTES:
+            raise ValueError(
+                f"{found}, so the tree could take {size / 2**30:,.1f} GiB. "
+                f"Past {_ORDINARY_CLASSES:,} classes, the limit is {_MAX_SHARE_BYTES >> 30} GiB. "
+                f"{_NO_CLASSES} For true classes, set max_depth, max_leaf_nodes or min_samples_leaf."
+            )
+    elif n_rows >= _FEWEST_ROWS_TO_DOUBT_CLASSES and 2 * most > n_rows + 1:
+        warn(f"{found}. {_NO_CLASSES}", ManyClassesWarning)
 
 
 def _encode_output(labels: AnyArray) -> tuple[Array, AnyArray]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,13 @@ from gputree.export.wording import category, counted, quantity
 from gputree.model.column import Column
 from gputree.model.record import Record
 from gputree.model.tree import LEAF
+
+# A word, unless it names a cell as A1 and R1C1 do.
+_WORD = r"(?!(?:[a-z]{1,3}\d+|r\d*c\d*)\b)[^\W\d]\w*"
+_NUMBER = r"[\d.,]*(?:e[-+]?\d+)?"
+# Seven or more digits, in groups of which one may be in brackets.
+_PHONE = r"(?=(?:\D*\d){7})(?:\d*+[ .-]?\(\d+\)[ .-]?)?\d+(?:[ .-]\d+)*"
+_PLAIN = re.compile(rf"(?:[-+@](?:{_NUMBER}|{_WORD}(?:[ .]{_WORD})*)|\+{_PHONE})\s*", re.I)
 
 
 def export_rules(record: Record, *, show_missing: bool = True) -> list[dict[str, Any]]:
@@ -35,8 +43,12 @@ def export_rules(record: Record, *, show_missing: bool = True) -> list[dict[str,
 
 
 def spreadsheet_text(text: str) -> str:
-    """Lead with an apostrophe where a spreadsheet would take the cell for a formula."""
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """Lead with an apostrophe where a spreadsheet would compute the cell.
+
+    Plain words, a number or a phone number after a sign are data that must join back, and stay as they are.
+    """
+    start = text.lstrip()
+    return "'" + text if start.startswith(("=", "+", "-", "@")) and not _PLAIN.fullmatch(start) else text
 
 
 def rules_csv(rules: list[dict[str, Any]]) -> str:

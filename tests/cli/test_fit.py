@@ -1,6 +1,7 @@
 """The task, the parameters and the report."""
 
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def test_a_doubtful_target_is_refused(command, y, flags, cause):
 
 
 def test_rows_without_a_target_are_left_out_and_counted(command):
-    out = command.fit(write_columns(x=range(6), y=["a", "", "a", "b", "NA", "b"])).out
+    out = command.fit(write_columns(x=range(6), y=["a", "", "a", "b", "NA", "b"]), "--missing", "NA").out
     assert "left out: 2 rows with no y" in out
     model = gputree.load("m")
     assert (model.tree_.n_node_samples[0], model.tree_.threshold[0]) == (4, 2.5)
@@ -148,9 +149,10 @@ def test_sizes(text, size):
     ],
 )
 def test_a_bad_flag_is_one_line_and_changes_nothing(command, flags, cause):
-    write("earlier", "m")
+    gputree.DecisionTreeRegressor().fit([[0]], [0]).save("m")
+    earlier = Path("m").read_bytes()
     assert cause in command.error(f"fit --target y --out m {flags}", write())
-    assert (Path("m").read_text(), Path("t.csv").read_bytes()) == ("earlier", CLEAN.encode())
+    assert (Path("m").read_bytes(), Path("t.csv").read_bytes()) == (earlier, CLEAN.encode())
 
 
 def test_terminal_codes_in_a_file_are_printed_as_text(command):
@@ -165,3 +167,19 @@ def test_pruning_follows_the_class_weights_in_a_sorted_file(command):
     write_columns(x=X[order, 0], y=y[order])
     command.fit("t.csv --prune --class-weight balanced --max-depth 6")
     assert command.ok("predict m", write_columns("new.csv", x=[0, 1.5])).predictions == ["0", "1"]
+
+
+@pytest.mark.parametrize("word", ["NA", "null", "?"])
+def test_a_label_that_may_mean_missing_is_refused_until_a_flag_says(command, word):
+    write_columns(x=range(12), y=["EU"] * 4 + [word] * 4 + ["APAC"] * 4)
+    error = command.error("fit t.csv --target y")
+    assert f"row 6 holds {word!r}" in error
+    assert "--no-default-missing" in error and f"--missing {shlex.quote(word)}" in error
+    command.fit("t.csv --no-default-missing")
+    assert set(gputree.load("m").classes_) == {"EU", word, "APAC"}
+    assert "left out: 4 rows" in command.fit("t.csv --missing", word).out
+
+
+@pytest.mark.parametrize("values", [["1", "2"], ["0.5", "7.25"], ["TRUE", "FALSE"]])
+def test_among_numbers_or_booleans_na_is_no_label(command, values):
+    assert "left out: 4 rows" in command.fit(write_columns(x=range(12), y=[*values, "NA"] * 4)).out

@@ -147,6 +147,43 @@ def test_formulas_stay_text_in_csv_and_are_untouched_in_parquet(command):
     assert pq.read_table("p.parquet").to_pydict() == {"prediction": labels}
 
 
+def test_words_numbers_and_phone_numbers_after_a_sign_are_written_as_they_are(command):
+    kept = [
+        "+44 20 0000 0001",
+        "@shop",
+        "+1 (555) 010-0001",
+        "-1.5e3",
+        "-",
+        "@shop_24",
+        "-très bien",
+        "+4420",
+    ]
+    labels = ["-ve", "+ve"] * 4
+    command.fit("--drop id", write_columns(id=kept, x=[0, 1] * 4, y=labels))
+    result = command.ok("predict m t.csv --keep id")
+    assert [(row["id"], row["prediction"]) for row in result.rows] == list(zip(kept, labels, strict=True))
+    assert result.err == ""
+    assert [row["prediction"] for row in command.ok("export m --to rules").rows] == ["-ve", "+ve"]
+
+
+def test_all_else_that_a_spreadsheet_would_compute_keeps_its_apostrophe(fitted):
+    kept = [
+        "=ve",
+        "-A1",
+        "+r1c1",
+        "-Sheet1.B2",
+        "-x A1",
+        "-2-3",
+        "+2-3",
+        "+1234567*2",
+        "-now()",
+        "@a!b",
+        " =1",
+    ]
+    write_columns("new.parquet", id=kept, size=[1] * len(kept), colour=["red"] * len(kept))
+    assert [row["id"] for row in fitted.ok("predict m new.parquet --keep id").rows] == [f"'{k}" for k in kept]
+
+
 @pytest.mark.parametrize(
     "stored", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())], ids=str
 )
@@ -183,11 +220,11 @@ def test_a_write_that_fails_leaves_the_earlier_file(fitted, monkeypatch):
     def fill_the_disk(*_):
         raise OSError(28, "No space left on device", "p.csv")
 
-    write("earlier", "p.csv")
+    write("prediction\nearlier\n", "p.csv")
     # The new file is open by the time this is called.
     monkeypatch.setattr(writing, "_escape_formulas", fill_the_disk)
     assert fitted.error("predict m t.csv --out p.csv") == "p.csv: No space left on device"
-    assert Path("p.csv").read_text() == "earlier"
+    assert Path("p.csv").read_text() == "prediction\nearlier\n"
     assert sorted(os.listdir()) == ["m", "p.csv", "t.csv"]
 
 

@@ -147,10 +147,41 @@ def test_decimal_commas_do_not_pass_for_separators_in_a_file_without_a_header(co
     command.ok("fit t.csv --no-header --target column2 --sep ,")
 
 
-def test_rows_joined_by_two_stray_quotes_draw_a_warning(command):
-    result = command.fit(write(CLEAN.replace("red", '"', 2)))
-    assert "row 2 holds" in result.err
-    assert "stray quote" in result.err
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("apart", [1, 50])
+def test_rows_joined_by_two_stray_quotes_are_refused(command, line_end, place, apart):
+    rows = [[str(k), "ab"[k % 2]] for k in range(100)]
+    items = ["radio"] * 100
+    header = ["x", "y"]
+
+    def table():
+        lines = [
+            [*row[:place], item, *row[place:]]
+            for row, item in zip([header, *rows], ["item", *items], strict=True)
+        ]
+        return write(line_end.join(map(",".join, lines)) + line_end)
+
+    command.fit(table())
+    items[10], items[10 + apart] = '"big tv', 'tv 55"'
+    for line in ("fit --target y", "predict m"):
+        assert f"row 12 opens a quote that runs on to row {12 + apart}," in command.error(line, table())
+
+
+def test_stray_quotes_in_two_columns_and_in_a_lone_column_name_both_rows(command):
+    error = command.error("fit --target y", write('a,b,y\n1,x,p\n"2,x,q\n3,x,p\n4,x",q\n'))
+    assert "row 3 " in error and "before row 5" in error
+    command.fit(write_columns(item=["tv", "radio"] * 3, y=["a", "b"] * 3))
+    lone = write('item\ntv\n"big tv\nradio\ntv\ntv 55"\nradio\n')
+    assert "row 3 opens a quote that runs on to row 6" in command.error("predict m", lone)
+
+
+@pytest.mark.parametrize("columns", ["xy", "yx"])
+def test_cells_of_several_lines_with_the_commas_of_rows_still_read(command, columns):
+    cells = ["12 Main St, Apt 4\nSpringfield", "Ann Lee\n1 High St, Flat 2\nLeeds, UK", "Dear Bo,\n\nhello"]
+    table = {"x": cells * 4, "y": ["a", "b", "c"] * 4}
+    assert command.fit(write_columns(**{name: table[name] for name in columns})).err == ""
+    assert command.ok("predict m t.csv").predictions == table["y"]
 
 
 def test_a_line_break_in_a_quoted_cell_is_part_of_it(command):

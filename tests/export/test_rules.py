@@ -92,13 +92,13 @@ def test_the_columns_of_the_table():
 
 
 def test_csv_cells_are_never_formulas(tmp_path):
-    model = classifier(pd.DataFrame({"=1+1": [-3, -2, -1]}), ["@cmd", "a\"b'); --", "\t+1\r\n"])
+    model = classifier(pd.DataFrame({"=1+1": [-3, -2, -1]}), ["@cmd()", "a\"b'); --", "\t+1+1\r\n"])
     export_rules(model, tmp_path / "rules.csv", show_missing=False)
     with open(tmp_path / "rules.csv", newline="") as file:
         assert [(row["rule"], row["prediction"]) for row in csv.DictReader(file)] == [
-            ("'=1+1 <= -2.5", "'@cmd"),
+            ("'=1+1 <= -2.5", "'@cmd()"),
             ("'-2.5 < =1+1 <= -1.5", "a\"b'); --"),
-            ("'=1+1 > -1.5", "'\t+1\r\n"),
+            ("'=1+1 > -1.5", "'\t+1+1\r\n"),
         ]
 
 
