@@ -20,7 +20,7 @@ CPU_SOURCES = setup.py $(shell find kernels/core kernels/cpu)
 BUILD_REQUIRES = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 KERNEL_SOURCES = $(shell find kernels -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo setup native test test-oldest test-slow lint bench bench-quick gpu-check
+.PHONY: demo setup native absent test test-oldest test-slow lint bench bench-quick gpu-check
 
 demo: $(VENV)/plain-$(CUDA).stamp
 	@$(MAKE) --no-print-directory native
@@ -70,7 +70,7 @@ $(VENV)/full-$(CUDA).stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --prefer-binary --editable ".[$(TEST_EXTRAS)]" "$(XGBOOST)"
 	@touch $@
 
-$(VENV)/native.stamp: $(CPU_SOURCES) | $(BIN)/pip
+$(VENV)/native.stamp: $(CPU_SOURCES) $(if $(wildcard gputree/backends/cpu/_native.*),,absent) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check $(BUILD_REQUIRES)
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	@touch $@

@@ -9,6 +9,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 ROOT = Path(__file__).resolve().parent
@@ -36,7 +38,7 @@ def flags_for(compiler_type):
     """To compile and to link. A fused or reordered operation would round differently from NumPy."""
     if compiler_type == "msvc":
         return ["/std:c++17", "/O2", "/EHsc", "/bigobj", "/utf-8", "/fp:precise"], []
-    defaults = ["-std=c++17", "-O3", "-g0", "-pthread", "-fvisibility=hidden"]
+    defaults = ["-std=c++17", "-O3", "-g0", "-DNDEBUG", "-pthread", "-fvisibility=hidden"]
     if sys.platform == "darwin":
         defaults.append("-mmacosx-version-min=10.14")  # the first with all of C++17
     exact = ["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
@@ -54,6 +56,13 @@ def with_headers(path, texts):
         for name in INCLUDE.findall(texts[path]):
             with_headers((path.parent / name.decode()).resolve(), texts)
     return texts
+
+
+class BuildAfresh(build_py):
+    def run(self):
+        # Files that an earlier build left, and that are gone since, would be installed too.
+        shutil.rmtree(Path(self.build_lib, "gputree"), ignore_errors=True)
+        super().run()
 
 
 class BuildNative(build_ext):
@@ -134,7 +143,7 @@ class BuildNative(build_ext):
 
 
 setup(
-    cmdclass={"build_ext": BuildNative},
+    cmdclass={"build_ext": BuildNative, "build_py": BuildAfresh},
     ext_modules=[
         Extension(
             "gputree.backends.cpu._native",

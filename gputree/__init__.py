@@ -1,4 +1,4 @@
-"""Exact CART decision trees at histogram speed, on CUDA or NumPy."""
+"""Exact CART decision trees at histogram speed, on a GPU or the CPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -4,7 +4,7 @@ import pytest
 
 from gputree.backends import gpu_status, selection
 from tests import emulator as emulation
-from tests.tools import pytest_terminal_summary, require_emulator  # noqa: F401 (a hook)
+from tests.tools import pytest_terminal_summary, require_compiled, require_emulator  # noqa: F401 (a hook)
 
 # Before any test module is imported, so that all of them see the same `cupy`.
 if emulation.requested_mode() or selection.driver_cuda() is None:
@@ -44,10 +44,15 @@ def cuda():
     yield cupy
 
 
-@pytest.fixture(params=["numpy", "cuda"])
+@pytest.fixture
+def compiled():
+    require_compiled()
+
+
+@pytest.fixture(params=["numpy", "cpu", "cuda"])
 def backend(request):
-    if request.param == "cuda":
-        request.getfixturevalue("cuda")
+    if request.param != "numpy":
+        request.getfixturevalue("compiled" if request.param == "cpu" else "cuda")
     return request.param
 
 

@@ -11,6 +11,8 @@ from importlib import import_module
 
 import pytest
 
+from gputree.backends import cpu_fault
+
 # Each program's Debian package.
 PROGRAMS = {
     "addr2line": "binutils",
@@ -27,6 +29,9 @@ PACKAGES = PROGRAMS | MODULES
 # Under xdist, a skip's reason is all that reaches the process that writes the summary.
 _REASON = re.compile(r"needs (.+), from the system's packages")
 
+# The backends that need no GPU and can run here. In CI, `require_compiled` sees to it that both can.
+HOSTS = ("numpy",) if cpu_fault() else ("numpy", "cpu")
+
 
 def require(*tools):
     """Go on only if each of these keys of PACKAGES is there."""
@@ -41,8 +46,6 @@ def require_emulator():
 
 
 def require_compiled():
-    from gputree.backends import cpu_fault
-
     if fault := cpu_fault():
         unavailable(f"needs the compiled CPU backend. {fault}")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from distributed import Future, get_worker
 
-from gputree.backends import open_shards, plan_memory
+from gputree.backends import choose_backend, open_shards, plan_memory
 from gputree.backends.plan import Plan
 from gputree.backends.pool import Job
 from gputree.builder.growth import grow_trees
 from gputree.dask.pool import DaskPool
 from gputree.dask.sharding import make_shards
-from gputree.estimators.parameters import MAX_DEFAULT_THREADS, count_threads
+from gputree.estimators.parameters import count_threads
 from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
@@ -31,7 +31,7 @@ class _WorkerResources:
 
     def __call__(self, data: Data) -> Plan:
         worker = get_worker()
-        threads = count_threads(self.n_jobs or min(worker.state.nthreads, MAX_DEFAULT_THREADS))
+        threads = count_threads(self.n_jobs, choose_backend(self.backend).name, worker.state.nthreads)
         plan = plan_memory(data, self.settings, Resources(self.backend, threads, self.memory_limit))
         if memory := worker.memory_manager.memory_limit:
             plan = replace(plan, move_bytes=min(plan.move_bytes, memory // _BATCHES_IN_WORKER_MEMORY))

@@ -76,7 +76,7 @@ class BaseClassifier(ClassifierMixin, BaseTree):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTreeClassifier(BaseClassifier):
-    """The exact CART classification tree, grown on a GPU or with NumPy.
+    """The exact CART classification tree, grown on a GPU or the CPU.
 
     Parameters, methods and fitted attributes are those of `sklearn.tree.DecisionTreeClassifier`, and:
 
@@ -94,7 +94,7 @@ class DecisionTreeClassifier(BaseClassifier):
     backend : {"auto", "cuda", "cpu", "numpy"}, default="auto"
         "auto" takes a working GPU, else the compiled CPU backend, else NumPy. `backend_` says what ran.
     n_jobs : int, default=None
-        Threads of the NumPy backend; None is all cores, up to 8.
+        CPU threads; None is all cores, or a joblib worker's share of them.
     memory_limit : int, default=None
         Bytes of working memory.
     verbose : bool, default=False

@@ -1,6 +1,7 @@
 """An estimator's parameters: their checks, and the builder's Settings and Resources that they give."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from numbers import Integral, Real
@@ -19,7 +20,7 @@ from gputree.model.column import Column
 from gputree.problem import MAX_ROWS, Resources, Settings
 
 # More threads than this contend for memory and the interpreter lock.
-MAX_DEFAULT_THREADS = 8
+_MAX_NUMPY_THREADS = 8
 _CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
@@ -191,16 +192,24 @@ def count_max_features(max_features: Any, n_features: int) -> int:
 
 def _resources(model: Any, backend: str) -> Resources:
     memory_limit = None if model.memory_limit is None else int(model.memory_limit)
-    return Resources(backend, count_threads(model.n_jobs), memory_limit, bool(model.verbose))
+    return Resources(backend, count_threads(model.n_jobs, backend), memory_limit, bool(model.verbose))
 
 
 _count_cores = cache(joblib.cpu_count)
 
 
-def count_threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return min(_count_cores(), MAX_DEFAULT_THREADS)
-    return int(n_jobs if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs))
+def count_threads(n_jobs: int | None, backend: str, granted: int | None = None) -> int:
+    """`granted` is what `n_jobs=None` may take, where that is not the process's own share of the cores."""
+    if n_jobs is not None:
+        return int(n_jobs if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs))
+    threads = granted or _share_of_cores()
+    return min(threads, _MAX_NUMPY_THREADS) if backend == "numpy" or cpu_fault() else threads
+
+
+def _share_of_cores() -> int:
+    """joblib gives each worker process its share in OpenMP's variable, a list whose first entry counts."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_count_cores(), int(limit)) if limit.isdecimal() and int(limit) else _count_cores()
 
 
 def _capped(limit: int | None) -> int | None:

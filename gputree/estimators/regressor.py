@@ -50,7 +50,7 @@ class BaseRegressor(RegressorMixin, BaseTree):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTreeRegressor(BaseRegressor):
-    """The exact CART regression tree, grown on a GPU or with NumPy.
+    """The exact CART regression tree, grown on a GPU or the CPU.
 
     Parameters, methods and fitted attributes are those of `sklearn.tree.DecisionTreeRegressor`, with the
     criteria "squared_error" and "poisson", and the additions of `gputree.DecisionTreeClassifier`.

@@ -14,16 +14,13 @@ import pytest
 from gputree import DecisionTreeRegressor
 from gputree.backends import find_leaves
 from gputree.problem import Resources
-from tests.tools import require_compiled
 
 # The first reads the tree's own arrays, and the others pack them. The last has work for several threads.
 ROW_COUNTS = (3, 1000, 20_001)
 ARRAYS = ("children_left", "children_right", "feature", "category_set", "category_offsets", "category_codes")
 
 
-@pytest.fixture(autouse=True)
-def compiled():
-    require_compiled()
+pytestmark = pytest.mark.usefixtures("compiled")
 
 
 def leaves(tree, X, threads=3, **resources):

@@ -85,9 +85,7 @@ def test_one_binning_serves_fit_after_fit(backend, fast_emulation):
     with context as rows:
 
         def codes():
-            return to_host(
-                rows._codes.codes if backend == "numpy" else rows._rows.codes.struct["data"]
-            ).copy()
+            return to_host(rows._codes.codes if backend != "cuda" else rows._rows.codes.struct["data"]).copy()
 
         before = codes()
         for seed in (1, 2):

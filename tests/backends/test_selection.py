@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 import gputree.backends.cuda
-from gputree.backends import cpu_fault, gpu_status, selection
+from gputree.backends import gpu_status, selection
 from tests.emulator.hardware import PROPERTIES
+from tests.tools import HOSTS
 
-HOST = "numpy" if cpu_fault() else "cpu"
+HOST = HOSTS[-1]
 
 
 def choose_backend(name):

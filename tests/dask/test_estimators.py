@@ -16,6 +16,7 @@ from gputree.dask.sharding import deal
 from tests.dask.clusters import held_results, wait_until
 from tests.dask.splitting import assert_same_model, customers, model_of, split
 from tests.exactness.tasks import FEATURES, make_task
+from tests.tools import HOSTS
 from tests.trees import assert_same_tree
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -96,7 +97,7 @@ def test_the_model_is_an_ordinary_one(fitted, tmp_path):
     model.save(tmp_path / "model")
     loaded = gputree.load(tmp_path / "model")
     assert type(loaded) is gputree.DecisionTreeClassifier
-    assert (loaded.backend_, list(loaded.feature_names_in_)) == (model.backend_, list(X))
+    assert (loaded.backend_, list(loaded.feature_names_in_)) == ("+".join(sorted(HOSTS)), list(X))
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     assert gputree.export_sql(loaded) == gputree.export_sql(model)
     assert model.prune(0.05).get_n_leaves() < model.get_n_leaves()

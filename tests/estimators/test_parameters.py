@@ -1,5 +1,6 @@
 """What the parameters ask of the builder."""
 
+import joblib
 import numpy as np
 import pytest
 
@@ -54,8 +55,29 @@ def test_the_seed_is_fixed_unless_randomness_is_asked_for(given, random):
 @pytest.mark.parametrize(("n_jobs", "threads"), [(None, 8), (-1, 64), (-2, 63), (-99, 1), (3, 3)])
 def test_resources(monkeypatch, n_jobs, threads):
     monkeypatch.setattr(parameters, "_count_cores", lambda: 64)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     model = DecisionTreeClassifier(backend="numpy", n_jobs=n_jobs, memory_limit=2e9, verbose=1)
     assert parameters.fit_resources(model) == Resources("numpy", threads, 2_000_000_000, True)
+
+
+@pytest.mark.parametrize(
+    ("variable", "n_jobs", "threads"),
+    [("", None, 64), ("3", None, 3), ("12,2", None, 12), ("99", None, 64), ("0", None, 64), ("3", 5, 5)],
+)
+def test_the_compiled_backend_takes_the_cores_that_openmp_would(
+    compiled, monkeypatch, variable, n_jobs, threads
+):
+    monkeypatch.setattr(parameters, "_count_cores", lambda: 64)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    model = DecisionTreeClassifier(backend="cpu", n_jobs=n_jobs)
+    assert parameters.fit_resources(model).threads == parameters.predict_resources(model).threads == threads
+
+
+def test_a_joblib_worker_keeps_to_its_share_of_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    task = joblib.delayed(parameters.fit_resources)(DecisionTreeClassifier(backend="numpy"))
+    (resources,) = joblib.Parallel(n_jobs=2)([task])
+    assert resources.threads == min(max(joblib.cpu_count() // 2, 1), 8)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -9,6 +9,7 @@ from gputree.builder.growth import grow_tree
 from gputree.problem import Data, Resources, Settings
 from tests.exactness.tasks import RULES
 from tests.reference.checker import check_tree
+from tests.tools import HOSTS
 from tests.trees import assert_same_tree
 
 # Small nodes are sorted, so a test on few rows meets histograms and bounds only when it asks for them.
@@ -66,10 +67,11 @@ def grow(task, backend="numpy", threads=1, memory_limit=None, **sizes):
 
 
 def assert_exact(task):
-    """The reference accepts the task's tree, which is in level order and the same from histograms alone."""
+    """The reference accepts the task's tree, which is in level order and the same on other paths."""
     tree = grow(task)
     check_tree(tree, task)
     children = np.column_stack([tree.children_left, tree.children_right])[tree.children_left != -1]
     assert children.ravel().tolist() == list(range(1, tree.node_count))
     assert_same_tree(tree, grow(task, **HISTOGRAMS))
+    assert_same_tree(tree, grow(task, HOSTS[-1], threads=2))
     return tree

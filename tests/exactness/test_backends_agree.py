@@ -1,4 +1,4 @@
-"""CUDA grows NumPy's tree, bit for bit."""
+"""CUDA and the compiled CPU backend grow NumPy's tree, bit for bit."""
 
 import pytest
 
@@ -16,6 +16,7 @@ from tests.exactness.tasks import (
     typed_task,
     wide_task,
 )
+from tests.tools import HOSTS
 from tests.trees import assert_same_tree
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -25,7 +26,9 @@ BOTH_PATHS = {"small_node_rows": 48}
 
 
 def assert_backends_agree(task, sizes=BOTH_PATHS):
-    assert_same_tree(grow(task, "cuda", **sizes), grow(task))
+    expected = grow(task)
+    for backend in ("cuda", *HOSTS[1:]):
+        assert_same_tree(grow(task, backend, **sizes), expected)
 
 
 def small_task(**traits):

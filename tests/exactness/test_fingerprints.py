@@ -10,9 +10,10 @@ from tests.exactness.fingerprints import CASES, fingerprint, fit
 RECORDED = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 
 
+@pytest.mark.parametrize("backend", ["numpy", "cpu"], indirect=True)
 @pytest.mark.parametrize("case", CASES)
-def test_numpy_grows_the_recorded_tree(case):
-    assert fingerprint(fit(case, backend="numpy")) == RECORDED[case]
+def test_the_host_grows_the_recorded_tree(case, backend):
+    assert fingerprint(fit(case, backend=backend)) == RECORDED[case]
 
 
 # Every seventh case meets each criterion, splitter and trait.

@@ -135,7 +135,7 @@ def test_a_cut_lies_between_the_neighbours_in_its_own_node(classifier):
 def test_300_classes(backend):
     x = np.tile(np.arange(300), 3)
     # Entropy halves each node. Gini ties everywhere and peels off one class a level.
-    criteria = ["entropy", "gini"] if backend == "numpy" else ["entropy"]
+    criteria = ["entropy", "gini"] if backend != "cuda" else ["entropy"]
     for criterion in criteria:
         assert (
             DecisionTreeClassifier(backend=backend, criterion=criterion).fit(column(x), x).score(column(x), x)
@@ -143,7 +143,9 @@ def test_300_classes(backend):
         )
 
 
-@pytest.mark.parametrize("backend", ["numpy", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True)
+@pytest.mark.parametrize(
+    "backend", ["numpy", "cpu", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
+)
 def test_a_tree_of_depth_2999(classifier):
     x = np.arange(3000)
     assert classifier.fit(column(x), x % 2).get_depth() == 2999

@@ -6,12 +6,16 @@ import pytest
 from tests.exactness.growing import grow
 from tests.exactness.real import REAL_TASKS, real_task
 from tests.reference.checker import check_tree
+from tests.tools import HOSTS
+from tests.trees import assert_same_tree
 
 each_data_set = pytest.mark.parametrize(("name", "criterion"), REAL_TASKS)
 
 
 def assert_accepted(task):
-    check_tree(grow(task), task)
+    tree = grow(task)
+    check_tree(tree, task)
+    assert_same_tree(grow(task, HOSTS[-1], threads=2), tree)
 
 
 @each_data_set

@@ -13,6 +13,7 @@ from gputree.builder.growth import grow_trees
 from tests.exactness.growing import draw_sizes, grow
 from tests.exactness.tasks import DTYPES, FEATURES, LAYOUTS, make_task, mixed_task, typed_task, wide_task
 from tests.sharded.splitting import TwoWorkers, grow_split, open_split
+from tests.tools import HOSTS
 from tests.trees import assert_same_tree
 
 
@@ -39,9 +40,10 @@ def test_mixed_tasks(seed):
     task = (wide_task if seed >= 40 else mixed_task)(seed, max_rows=200)
     whole, rng = grow(task), np.random.default_rng(seed)
     sizes = draw_sizes(seed) | {"resident_rows": int(rng.integers(20, 80))}
-    assert_same_tree(grow(task, threads=2, **sizes), whole)
+    for host in HOSTS:
+        assert_same_tree(grow(task, host, threads=2, **sizes), whole)
     bounds = np.unique(rng.integers(0, len(task.X), 3))
-    assert_same_tree(grow_split(task, bounds[bounds > 0], int(rng.integers(10, 60))), whole)
+    assert_same_tree(grow_split(task, bounds[bounds > 0], int(rng.integers(10, 60)), *HOSTS), whole)
 
 
 def test_sorted_rows_leave_most_nodes_empty_in_most_shards(backend, fast_emulation):
@@ -55,16 +57,18 @@ def test_a_shard_whose_weights_are_all_zero(backend, fast_emulation):
     assert_same_tree(grow_split(task, [100], 50, backend), grow(task))
 
 
+@pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_types(dtype):
+def test_types(dtype, host):
     task = typed_task(dtype)
-    assert_same_tree(grow(task, resident_rows=100), grow(task))
+    assert_same_tree(grow(task, host, resident_rows=100), grow(task))
 
 
+@pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_strides(layout):
+def test_strides(layout, host):
     task = make_task(6)
-    assert_same_tree(grow(task.but(X=LAYOUTS[layout](task.X)), resident_rows=100), grow(task))
+    assert_same_tree(grow(task.but(X=LAYOUTS[layout](task.X)), host, resident_rows=100), grow(task))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -83,7 +87,7 @@ def test_batches_are_even():
 @pytest.mark.parametrize("name", ["missing", "weighted regression", "categories of many classes", "random"])
 def test_shards_on_different_backends(name, cuda, fast_emulation):
     task = make_task(7, **{"max_bins": 16, "max_depth": 5} | FEATURES[name])
-    for backends in (("cuda", "numpy"), ("numpy", "cuda")):
+    for backends in (("cuda", "numpy"), (HOSTS[-1], "cuda")):
         assert_same_tree(grow_split(task, [101], 40, *backends), grow(task))
 
 

@@ -5,12 +5,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from gputree.backends.kernels import cpu_digest
+from gputree.backends.kernels import KERNEL_DIRECTORY, cpu_digest
 
 _MODULE = "gputree.backends.cpu._native"
 # setup.py leaves this in place of a module that it could not build.
 _FAILURE = Path(__file__).with_name("not_built.txt")
-_CURE = "run pip install . (or make setup) in the gputree checkout, with a C++17 compiler installed."
+# A plain install does nothing for a program that imports gputree from the checkout itself.
+_INSTALL = "pip install -e ." if (KERNEL_DIRECTORY.parent / "setup.py").exists() else "pip install ."
+_CURE = f"run {_INSTALL} in the gputree checkout, with a C++17 compiler and Python's headers installed."
 
 
 class Unusable(NamedTuple):
@@ -25,7 +27,9 @@ def why_unusable() -> Unusable | None:
         native = import_module(_MODULE)
     except ModuleNotFoundError:
         cause = (
-            _FAILURE.read_text(encoding="utf-8").strip() if _FAILURE.exists() else "It has not been built."
+            _FAILURE.read_text(encoding="utf-8").strip()
+            if _FAILURE.exists()
+            else "This copy of gputree lacks it."
         )
         return Unusable(f"{cause} To build it, {_CURE}", False)
     except ImportError as error:
