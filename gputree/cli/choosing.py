@@ -32,7 +32,8 @@ class TrainingSet:
 
     @property
     def categorical(self) -> list[str]:
-        return [feature.name for feature in self.features if feature.kind == "category"]
+        """The columns that are split by sets."""
+        return [own.name for own in self.features if own.kind == "category" and not own.ordered]
 
     @property
     def with_gaps(self) -> list[str]:

@@ -11,10 +11,21 @@ from gputree.cli.messages import flag, quoted
 from gputree.cli.notation import describe_recalled
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
-from gputree.columns.cells import Cells
-from gputree.columns.kinds import AMOUNT, ANY_DATE, NUMBER_STYLES, WITH_UNIT, decoded, is_number, is_string
+from gputree.columns.cells import PLURALS, Cells
+from gputree.columns.frames import levels_of
+from gputree.columns.kinds import (
+    AMOUNT,
+    ANY_DATE,
+    NUMBER_STYLES,
+    WITH_UNIT,
+    decoded,
+    is_number,
+    is_string,
+    kind_of_strings,
+    kind_of_text,
+)
+from gputree.model.column import Kind
 
-PLURALS = {"number": "numbers", "boolean": "true or false", "datetime": "dates", "duration": "durations"}
 DATE_ORDERS = ["%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%d %B %Y"]
 DATE_FORMATS = [order.replace(" ", mark) for order in DATE_ORDERS for mark in "/-. "]
 DATE_FORMATS += ["%b %d, %Y", "%B %d, %Y"]
@@ -25,7 +36,7 @@ DATES_TRIED = 1000
 def column_of(source: SourceTable, name: str, kept_words: Collection[object] = ()) -> Cells:
     """The column with its missing cells null. Kept words are values, though they look missing."""
     column = decoded(source.table[name])
-    numbers = source.missing_numbers
+    numbers = source.dialect.notation.missing_codes
     if is_number(column.type):
         return cells.without_numbers(column, [number for number in numbers if number not in kept_words])
     if not is_string(column.type):
@@ -35,13 +46,31 @@ def column_of(source: SourceTable, name: str, kept_words: Collection[object] = (
     return cells.without_words(text, [word for word in words if word not in kept_words])
 
 
+def in_order(source: SourceTable, name: str, values: Cells) -> Cells | None:
+    """The values under the levels that the file gives their column; None unless it is ordered."""
+    levels = levels_of(source.table[name], f"{source.path}: column {quoted(name)}")
+    if levels is None:
+        return None
+    listed = pa.array([level for level in levels if level not in source.missing_words], values.type)
+    positions = pc.index_in(values, listed).combine_chunks()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(positions, listed, ordered=True)])
+
+
+def kind_of_text_in(source: SourceTable, name: str, text: Cells) -> Kind:
+    written = source.dialect.text_format
+    if source.is_text:
+        return kind_of_text(text, written)
+    if pa.types.is_dictionary(source.table[name].type):
+        return "category"
+    distinct, rows = pc.value_counts(text.drop_null()).flatten()
+    return kind_of_strings(distinct, rows, written)
+
+
 def convert(source: SourceTable, name: str, text: Cells, kind: str, way_out: str = "") -> Cells:
+    written = source.dialect.text_format
+    text = text if source.is_text else cells.without_gaps(text, written)
     try:
-        if kind == "number":
-            return cells.to_numbers(text, source.dialect.text_format)
-        if kind == "boolean":
-            return cells.to_booleans(text)
-        return cells.to_dates(text, source.dialect.date_format)
+        return cells.to_kind(text, kind, written)
     except cells.InvalidCell as invalid:
         cell = text[invalid.index].as_py()
         advice = _advice(text, cell, kind, source.dialect)

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from gputree.cli.flags import help_panel
 from gputree.cli.messages import CommandError, quoted
-from gputree.columns.cells import TextFormat
+from gputree.columns.cells import DEFAULT_MISSING, TextFormat
+from gputree.model.record import Notation
 from gputree.problem import MAX_ROWS
 
-DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 TAB_SUFFIXES = (".tsv", ".tab")
 MAX_ROW_BYTES = 16 * 2**20
@@ -70,8 +70,13 @@ class Dialect:
         return self.decimal or "."
 
     @property
+    def notation(self) -> Notation:
+        words, mark = tuple(dict.fromkeys(self.missing or ())), None if self.point == "." else self.point
+        return Notation(mark, self.thousands, self.date_format, words, self.no_default_missing)
+
+    @property
     def text_format(self) -> TextFormat:
-        return TextFormat(self.point, self.thousands, self.date_format)
+        return TextFormat.of(self.notation)
 
     @property
     def has_header(self) -> bool:

@@ -9,7 +9,7 @@ import typer
 import gputree
 from gputree.cli.flags import ModelFile
 from gputree.cli.messages import CommandError, listed, quoted, warn
-from gputree.cli.notation import as_flags
+from gputree.cli.notation import as_flags, without_codes
 from gputree.cli.report import tree_text
 from gputree.cli.writing import check_output, output
 from gputree.export.rules import rules_csv
@@ -85,7 +85,7 @@ def export(
         content = (sql.rstrip() + "\n").encode()
     else:
         content = _text(model, to, max_depth, model_file.name).encode()
-    if to in ("sql", "onnx") and (flags := as_flags(model._record().notation)):
+    if to in ("sql", "onnx") and (flags := as_flags(without_codes(model._record().notation))):
         warn(
             f"the model was fitted with {flags}, which the export does not apply; convert its input likewise"
         )

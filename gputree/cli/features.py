@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.converting import column_of, convert
+from gputree.cli.converting import column_of, convert, in_order, kind_of_text_in
 from gputree.cli.flags import help_panel
 from gputree.cli.messages import flag, listed, quoted, warn
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
 from gputree.columns.cells import Cells
-from gputree.columns.kinds import FEWEST_IDENTIFIERS, decoded, is_identifier, is_string, kind_of, kind_of_text
+from gputree.columns.kinds import FEWEST_IDENTIFIERS, decoded, is_identifier, is_string, kind_of
 from gputree.export.wording import counted
 from gputree.model.column import Kind
 
@@ -49,6 +49,7 @@ class Feature:
     values: Cells | None = None
     remark: str = ""
     has_gaps: bool = False
+    ordered: bool = False
 
 
 def read_feature(source: SourceTable, name: str, column_flags: ColumnFlags) -> Feature:
@@ -65,17 +66,23 @@ def read_feature(source: SourceTable, name: str, column_flags: ColumnFlags) -> F
         return Feature(name, remark=f"a tree cannot use {values.type}")
     if chosen == "categorical":
         return _category(source, name, _codes(source, values) if source.is_text else _as_categories(values))
+    if kind == "category" and not chosen and (ordered := in_order(source, name, values)) is not None:
+        gaps = _missing(source, name, values)
+        remark = _joined(listed(ordered.chunk(0).dictionary.to_pylist(), 5), gaps)
+        return Feature(name, kind, ordered, remark, bool(gaps), ordered=True)
     if kind == "category":
         return _read_text(source, name, values, chosen == "numeric")
     return _measure(source, name, kind, values)
 
 
-def read_more_rows(source: SourceTable, name: str, kind: Kind) -> Cells:
+def read_more_rows(source: SourceTable, feature: Feature) -> Cells:
     """More rows of a Parquet column whose kind is settled."""
-    values = column_of(source, name)
-    if kind == "category":
+    name, values = feature.name, column_of(source, feature.name)
+    if feature.ordered:
+        return in_order(source, name, values)
+    if feature.kind == "category":
         return _as_categories(values)
-    return convert(source, name, values, kind) if is_string(values.type) else values
+    return convert(source, name, values, str(feature.kind)) if is_string(values.type) else values
 
 
 def _as_categories(values: Cells) -> Cells:
@@ -89,34 +96,40 @@ def _codes(source: SourceTable, text: Cells) -> Cells:
 
 
 def _read_text(source: SourceTable, name: str, text: Cells, numeric: bool) -> Feature:
-    kind = "number" if numeric else kind_of_text(text, source.dialect.text_format)
-    # A Parquet file has said that the column is text.
-    if numeric or (source.is_text and kind != "category"):
+    kind = "number" if numeric else kind_of_text_in(source, name, text)
+    if kind != "category":
         way_out = "" if numeric else f"use {flag('--categorical', name)} or {flag('--drop', name)}"
         return _measure(source, name, kind, convert(source, name, text, kind, way_out))
-    doubt = _doubt_of_numbers(source, name, text, meant=kind == "number")
-    if doubt and kind == "number":
-        warn(f"{source.path}: column {quoted(name)} is stored as text; {doubt}")
+    doubt = _doubt_of_numbers(source, name, text)
     if is_identifier(text):
         remark = f"an identifier ({pc.count_distinct(text).as_py():,} distinct texts; --categorical keeps it)"
         return Feature(name, remark=_joined(remark, doubt))
     return _category(source, name, text, doubt)
 
 
-def _doubt_of_numbers(source: SourceTable, name: str, text: Cells, meant: bool) -> str:
+def _doubt_of_numbers(source: SourceTable, name: str, text: Cells) -> str:
     """Why text that is mostly numbers is not read as numbers."""
     numbers = cells.number_mask(text, source.dialect.text_format)
-    if not meant and pc.mean(numbers).as_py() < 0.5:
+    if pc.mean(numbers).as_py() < 0.5:
         return ""
     stray = cells.first(pc.invert(numbers))
     if stray < 0:
         return f"numbers taken for codes ({flag('--numeric', name)} reads them as amounts)"
-    return f"mostly numbers, but {source.cell(name, stray)}" + (
-        " (see --numeric and --missing)" if meant else ""
-    )
+    return f"mostly numbers, but {source.cell(name, stray)}"
+
+
+def _with_words_kept(source: SourceTable, name: str, text: Cells) -> Cells:
+    """A column has one way to say "missing". Beside an empty cell or another such word, NA is a value."""
+    if not (source.is_text and is_string(text.type) and text.null_count):
+        return text
+    blanked = set(pc.unique(cells.trimmed(source.table[name].filter(text.is_null()))).to_pylist())
+    told = {word.strip() for word in source.dialect.missing or ()}
+    words = blanked.intersection(cells.DEFAULT_MISSING) - told
+    return column_of(source, name, kept_words=words) if len(words) + ("" in blanked) > 1 else text
 
 
 def _category(source: SourceTable, name: str, values: Cells, doubt: str = "") -> Feature:
+    values = _with_words_kept(source, name, values)
     distinct = pc.unique(values).drop_null().to_pylist()
     warn_of_near_duplicates(source, name, values, distinct)
     gaps = _missing(source, name, values)

@@ -14,7 +14,7 @@ from gputree.cli.dialect import Dialect
 from gputree.cli.features import ColumnFlags
 from gputree.cli.flags import TableFile
 from gputree.cli.messages import CommandError
-from gputree.cli.notation import remember
+from gputree.cli.notation import set_notation
 from gputree.cli.parameters import MachineFlags, TreeFlags, make_estimator
 from gputree.cli.reading import read_source
 from gputree.cli.target import Task
@@ -64,7 +64,7 @@ def fit(
     with open_cluster(cluster, file, dialect) as partitioned:
         source = partitioned.sample(target) if partitioned else read_source(file, dialect, [target])
         if partitioned:
-            column_flags = partitioned.keep_repeating_text(source, target, column_flags)
+            column_flags = partitioned.settle_text(source, target, column_flags)
         training = choose_training(source, target, task or tree.implied_task(), column_flags)
         model = make_estimator(training, tree, machine)
         n_rows = partitioned.n_rows if partitioned else source.table.num_rows
@@ -79,7 +79,7 @@ def fit(
         else:
             model.fit(training.table, training.target.values)
         seconds = time.perf_counter() - start
-    remember(model, dialect)
+    set_notation(model, dialect.notation)
     # Saved first, so that interrupting the score loses nothing.
     if out is not None:
         model.save(out)

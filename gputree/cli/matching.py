@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.choosing import require_columns
-from gputree.cli.converting import PLURALS, column_of, convert
+from gputree.cli.converting import column_of, convert, in_order
 from gputree.cli.messages import quoted, warn
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
-from gputree.columns.cells import Cells
+from gputree.columns.cells import PLURALS, Cells
 from gputree.columns.kinds import is_string, kind_of
 from gputree.export.wording import counted
 from gputree.model.column import Column
@@ -59,6 +59,8 @@ def _read_as(source: SourceTable, name: str, column: Column) -> Cells:
         kind = pa.timestamp("us", column.time_zone) if column.kind == "datetime" else EMPTY_TYPES[column.kind]
         return pa.chunked_array([pa.nulls(len(values), kind)])
     found = kind_of(values.type)
+    if column.ordered and (ordered := in_order(source, name, values)) is not None:
+        return ordered
     if column.kind == "category" and found:
         return _categories(source, name, values, known)
     if found == "category" and column.kind != "duration":

@@ -8,10 +8,7 @@ from gputree.cli.messages import flag
 from gputree.model.record import Notation
 
 
-def remember(model: Any, dialect: Dialect) -> None:
-    words = tuple(dict.fromkeys(dialect.missing or ()))
-    mark = None if dialect.point == "." else dialect.point
-    notation = Notation(mark, dialect.thousands, dialect.date_format, words, dialect.no_default_missing)
+def set_notation(model: Any, notation: Notation) -> None:
     model._set_fitted(replace(model._fitted, notation=notation))
 
 
@@ -31,6 +28,12 @@ def with_notation(given: Dialect, notation: Notation) -> Dialect:
     flags = {name: value for name, value in vars(notation).items() if value}
     flags["missing"] = [*notation.missing, *(given.missing or ())]
     return replace(given, **flags)
+
+
+def without_codes(notation: Notation) -> Notation:
+    """What is left once the numbers that mean missing are applied."""
+    words = (word for word in notation.missing if not replace(notation, missing=(word,)).missing_codes)
+    return replace(notation, missing=tuple(words))
 
 
 def as_flags(notation: Notation) -> str:

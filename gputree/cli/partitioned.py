@@ -1,6 +1,6 @@
 """Parquet that only a cluster's workers read. This process decides on a sample how to take each column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,21 @@ from pandas.util import hash_array
 import gputree.dask
 from gputree.arrays import Array
 from gputree.cli.choosing import TrainingSet, labelled_rows, require_columns, resolve_column_flags
-from gputree.cli.converting import column_of
+from gputree.cli.converting import column_of, in_order, kind_of_text_in
 from gputree.cli.dialect import Dialect
-from gputree.cli.features import UNNAMED, ColumnFlags, read_more_rows
+from gputree.cli.features import UNNAMED, ColumnFlags, Feature, read_more_rows
 from gputree.cli.reading import SCAN_OPTIONS, open_parquet, reading
 from gputree.cli.source import SourceTable
 from gputree.cli.target import MOST_LIKELY_CLASSES, Target, read_more_targets
-from gputree.columns.kinds import are_identifiers, is_identifier, is_string, kind_of
+from gputree.columns.kinds import (
+    are_identifiers,
+    are_whole_numbers,
+    is_identifier,
+    is_string,
+    kind_of,
+    kind_of_strings,
+)
 from gputree.dask.pool import compute
-from gputree.model.column import Kind
 
 SAMPLED_ROWS = 100_000
 # Not 0, whose numbers may be the very ones in a generated column.
@@ -78,33 +84,56 @@ class PartitionedTable:
         tables, positions = zip(*parts, strict=True)
         return replace(self._empty, table=pa.concat_tables(tables), positions=np.concatenate(positions))
 
-    def keep_repeating_text(self, sample: SourceTable, target: str, column_flags: ColumnFlags) -> ColumnFlags:
-        """Marks as categorical the columns that look like identifiers in the sample, but not in all rows."""
+    def settle_text(self, sample: SourceTable, target: str, column_flags: ColumnFlags) -> ColumnFlags:
+        """Flags for the columns of text that the sample misjudges, so that it reads as all rows do."""
         column_flags = resolve_column_flags(sample, target, column_flags)
         sample, _ = labelled_rows(sample, target)
-        names = [
-            name
-            for name in sample.table.column_names
-            if name != target and not column_flags.says(name) and not name.startswith(UNNAMED)
-            if is_string((text := column_of(sample, name)).type) and is_identifier(text)
-        ]
-        if not names or self._share == 1:
-            return column_flags
-        sketch = dask.delayed(_sketch)
-        found = compute([sketch(partition, target, names, self._share) for partition in self._partitions])
-        kept = list(column_flags.categorical or ())
-        for name, sketches in zip(names, zip(*found, strict=True), strict=True):
+        distinct, codes, whole = [], [], set()
+        for name in sample.table.column_names if self._share < 1 else ():
+            if name == target or column_flags.says(name) or name.startswith(UNNAMED):
+                continue
+            text = column_of(sample, name)
+            if not is_string(text.type) or in_order(sample, name, text) is not None:
+                continue
+            if is_string(sample.table[name].type) and are_whole_numbers(text):
+                whole.add(name)
+            is_category = kind_of_text_in(sample, name, text) == "category"
+            if is_identifier(text) if is_category else name in whole:
+                distinct.append(name)
+            elif name in whole:
+                codes.append(name)
+        return replace(
+            column_flags,
+            categorical=[*(column_flags.categorical or ()), *self._repeating(target, distinct, whole)],
+            numeric=[*(column_flags.numeric or ()), *self._amounts(target, codes)],
+        )
+
+    def _repeating(self, target: str, names: list[str], whole: set[str]) -> Iterator[str]:
+        """The columns whose values repeat in all rows, though they hardly do in the sample."""
+        tasks = [dask.delayed(_sketch)(part, target, names, self._share) for part in self._partitions]
+        for name, sketches in zip(names, zip(*compute(tasks) if names else (), strict=True), strict=True):
             hashes, n_present, n_rows = zip(*sketches, strict=True)
             n_distinct = len(np.unique(np.concatenate(hashes))) / self._share
-            if not are_identifiers(n_distinct, sum(n_present), sum(n_rows)):
-                kept.append(name)
-        return replace(column_flags, categorical=kept)
+            if not are_identifiers(n_distinct, sum(n_present), sum(n_present if name in whole else n_rows)):
+                yield name
+
+    def _amounts(self, target: str, names: list[str]) -> Iterator[str]:
+        """The columns that all rows show to be numbers, though the sample has only repeating integers."""
+        tasks = [dask.delayed(_counts)(part, target, names) for part in self._partitions]
+        for name, parts in zip(names, zip(*compute(tasks) if names else (), strict=True), strict=True):
+            counts = pa.concat_tables(parts).group_by("values").aggregate([("counts", "sum")])
+            if (
+                kind_of_strings(counts["values"], counts["counts_sum"], self._empty.dialect.text_format)
+                == "number"
+            ):
+                yield name
 
     def fit(self, model: Any, training: TrainingSet) -> Any:
         """A model with the same parameters, fitted to all rows."""
-        kinds = [(feature.name, feature.kind) for feature in training.features if feature.kind]
+        kept = [replace(feature, values=None) for feature in training.features if feature.kind]
+        features = dask.delayed(kept, traverse=False)
         target = dask.delayed(replace(training.target, values=training.target.values[:0]), traverse=False)
-        pairs = [dask.delayed(_read, nout=2)(partition, kinds, target) for partition in self._partitions]
+        pairs = [dask.delayed(_read, nout=2)(partition, features, target) for partition in self._partitions]
         X, y = map(list, zip(*pairs, strict=True))
         return getattr(gputree.dask, type(model).__name__)(**model.get_params()).fit(X, y)
 
@@ -124,6 +153,12 @@ def _sample(partition: _Partition, target: str, share: float) -> tuple[pa.Table,
     return source.table.filter(chosen), partition.first_row + np.flatnonzero(chosen)
 
 
+def _counts(partition: _Partition, target: str, names: list[str]) -> list[pa.Table]:
+    """For each column: its distinct `values`, and the `counts` of their rows."""
+    source, _ = labelled_rows(partition.read(), target)
+    return [pa.table(pc.value_counts(column_of(source, name).drop_null())) for name in names]
+
+
 def _sketch(
     partition: _Partition, target: str, names: list[str], share: float
 ) -> list[tuple[Array, int, int]]:
@@ -140,7 +175,7 @@ def _sketch(
     return sketches
 
 
-def _read(partition: _Partition, kinds: Sequence[tuple[str, Kind]], target: Target) -> tuple[pa.Table, Array]:
+def _read(partition: _Partition, features: Sequence[Feature], target: Target) -> tuple[pa.Table, Array]:
     source, labels = labelled_rows(partition.read(), target.name)
-    table = pa.table({name: read_more_rows(source, name, kind) for name, kind in kinds})
+    table = pa.table({feature.name: read_more_rows(source, feature) for feature in features})
     return table, read_more_targets(source, target, labels)

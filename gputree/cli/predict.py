@@ -15,7 +15,7 @@ from gputree.cli.dialect import Dialect
 from gputree.cli.flags import ModelFile, TableFile
 from gputree.cli.matching import as_read, match_columns
 from gputree.cli.messages import CommandError, quoted, tell
-from gputree.cli.notation import describe_recalled, not_overridden, with_notation
+from gputree.cli.notation import describe_recalled, not_overridden, set_notation, with_notation
 from gputree.cli.parameters import MachineFlags
 from gputree.cli.reading import read_source
 from gputree.cli.writing import check_output, check_table_name, write_table
@@ -70,6 +70,8 @@ def predict(
     wanted = [as_read(column.name) for column in record.columns if column.name]
     source = replace(read_source(file, with_notation(dialect, recalled), wanted), recalled=recalled)
     kept = {name: source.table[name] for name in split_names(source, keep, "--keep")}
+    # The cells are read here, under flags that may differ from the fit's.
+    set_notation(model, Notation())
     results = _results(model, match_columns(source, record.columns), probabilities)
     if clashing := [name for name in kept if name in results]:
         raise CommandError(f"--keep {quoted(clashing[0])} has the name of a result; rename that column")

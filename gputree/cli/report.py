@@ -46,11 +46,15 @@ def column_rows(features: Sequence[Feature]) -> list[tuple[str, str, str]]:
     plain = [feature.name for feature in features if feature.kind == "number" and not feature.remark]
     folded = set(plain) if len(features) > MOST_COLUMNS_LISTED and len(plain) > 2 else set()
     rows = [
-        (feature.name, KIND_NAMES.get(feature.kind) or str(feature.kind), feature.remark)
+        (feature.name, _kind_name(feature), feature.remark)
         for feature in features
         if feature.name not in folded
     ]
     return rows + ([(counted(len(plain), "column"), "number", listed(plain, 3))] if folded else [])
+
+
+def _kind_name(feature: Feature) -> str:
+    return "ordered" if feature.ordered else KIND_NAMES.get(feature.kind) or str(feature.kind)
 
 
 def describe_task(training: TrainingSet) -> str:

@@ -28,7 +28,7 @@ def show(
     if flags := as_flags(record.notation):
         facts.append(("read with", flags))
     features = [
-        Feature(name, column.kind, remark=listed(column.categories, 5))
+        Feature(name, column.kind, remark=listed(column.categories, 5), ordered=column.ordered)
         for name, column in zip(column_names(record), record.columns, strict=True)
     ]
     print(

@@ -1,6 +1,5 @@
 """A table that remembers where it came from, so that a message can point at a cell."""
 
-import re
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -9,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from gputree.arrays import Array
-from gputree.cli.dialect import DEFAULT_MISSING, Dialect, is_parquet, numbered_rows
+from gputree.cli.dialect import Dialect, is_parquet, numbered_rows
 from gputree.cli.messages import CommandError, quoted
+from gputree.columns.cells import DEFAULT_MISSING
 from gputree.model.record import Notation
 
 
@@ -36,12 +36,6 @@ class SourceTable:
         if not self.is_text:
             return given
         return ("", *given, *(() if self.dialect.no_default_missing else DEFAULT_MISSING))
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        """The missing words that are numbers of few enough digits for float64 to tell from all others."""
-        words = (word.replace(self.dialect.point, ".") for word in self.missing_words)
-        return [float(word) for word in words if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", word)]
 
     def keep_rows(self, kept: Array) -> "SourceTable":
         positions = np.flatnonzero(kept) if self.positions is None else self.positions[kept]

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.arrays import Array
-from gputree.cli.converting import convert
+from gputree.cli.converting import convert, kind_of_text_in
 from gputree.cli.features import warn_of_near_duplicates
 from gputree.cli.messages import quoted
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
 from gputree.columns.cells import Cells
-from gputree.columns.kinds import is_identifier, is_string, kind_of, kind_of_text
+from gputree.columns.kinds import is_identifier, is_string, kind_of
 from gputree.export.wording import counted
 
 Task = Literal["classification", "regression"]
@@ -73,9 +73,7 @@ def read_more_targets(source: SourceTable, target: Target, column: Cells) -> Arr
 def _numbers(source: SourceTable, name: str, column: Cells, task: Task | None) -> Array | None:
     """None if the column holds labels."""
     if is_string(column.type):
-        if task is None and not (
-            source.is_text and kind_of_text(column, source.dialect.text_format) == "number"
-        ):
+        if task is None and kind_of_text_in(source, name, column) != "number":
             return None
         column = convert(source, name, column, "number", "use --task classification")
     elif task is None and pa.types.is_boolean(column.type):

@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.columns.field import EXACT_INTEGERS
+from gputree.model.record import Notation
 
 Cells: TypeAlias = pa.ChunkedArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
@@ -20,6 +22,11 @@ MINUS_SIGN = "\u2212"
 TRUE_OR_FALSE = "true|false"
 # Integers that are written back just as they were read.
 PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
+# What people and programs write in a file for a missing value.
+DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
+# What a gap becomes when a column is cast to text.
+CAST_GAPS = ("", "nan", "NaN", "NaT", "None", "<NA>")
+PLURALS = {"number": "numbers", "boolean": "true or false", "datetime": "dates", "duration": "durations"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,14 @@ class TextFormat:
     thousands: str | None = None
     # For strptime. ISO 8601 is always read.
     date_format: str | None = None
+    # The words for a gap among numbers, booleans or dates.
+    missing: tuple[str, ...] = (*CAST_GAPS, *DEFAULT_MISSING)
+
+    @classmethod
+    def of(cls, notation: Notation) -> "TextFormat":
+        usual = CAST_GAPS if notation.no_default_missing else cls.missing
+        missing = (*usual, *(word.strip() for word in notation.missing))
+        return cls(notation.decimal or ".", notation.thousands, notation.date_format, missing)
 
 
 class InvalidCell(Exception):
@@ -68,6 +83,11 @@ def trimmed(text: Cells) -> Cells:
 
 def without_words(text: Cells, missing_words: Collection[str]) -> Cells:
     return _without(text, pc.is_in(text, pa.array(list(missing_words), text.type)))
+
+
+def without_gaps(text: Cells, written: TextFormat) -> Cells:
+    """A table's strings, ready to be read as another kind."""
+    return without_words(pc.utf8_trim_whitespace(text), written.missing)
 
 
 def without_numbers(numbers: Cells, missing_numbers: Collection[float]) -> Cells:
@@ -124,7 +144,7 @@ def to_numbers(text: Cells, written: TextFormat) -> Cells:
             text = pc.replace_substring(text, mark, plain) if mark else text
         numbers = text.cast(pa.float64())
     if (pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS:
-        # As integers they reach the estimator whole, and it warns if float64 merges any.
+        # As integers they reach the estimator whole, and it refuses them if float64 merges any.
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.int64())
     return numbers
@@ -146,6 +166,11 @@ def parse_date(cell: str, date_format: str | None) -> datetime | None:
 
 def to_dates(text: Cells, date_format: str | None) -> Cells:
     """Dates with an offset come out in UTC. A column may not mix them with dates that have none."""
+    for unit, zone in () if date_format else product(("us", "ns"), (None, "UTC")):
+        with suppress(pa.ArrowInvalid):
+            # A cast that fails is slow to do so, as it words an error for every cell.
+            text.drop_null()[:1].cast(pa.timestamp(unit, zone))
+            return text.cast(pa.timestamp(unit, zone))
     distinct = pc.unique(text).drop_null()
     dates = [parse_date(cell, date_format) for cell in distinct.to_pylist()]
     zoned = bool(dates and dates[0] and dates[0].tzinfo)
@@ -154,3 +179,9 @@ def to_dates(text: Cells, date_format: str | None) -> Cells:
             raise InvalidCell(pc.index(text, cell).as_py())
     kind = pa.timestamp("us", "UTC" if zoned else None)
     return pa.chunked_array([dates], kind).take(pc.index_in(text, distinct))
+
+
+def to_kind(text: Cells, kind: str, written: TextFormat) -> Cells:
+    if kind == "number":
+        return to_numbers(text, written)
+    return to_booleans(text) if kind == "boolean" else to_dates(text, written.date_format)

@@ -1,14 +1,18 @@
 """From a table to the matrix that its Column records describe."""
 
-import warnings
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
 from gputree.columns.field import ColumnError, Field, describe, fits_float32
+from gputree.columns.levels import place_new_levels
 from gputree.columns.table import Table
 from gputree.model.column import Column
+from gputree.model.record import Notation
 
 _HOLDS = {
     "number": "numbers",
@@ -17,15 +21,18 @@ _HOLDS = {
     "duration": "durations",
     "category": "text",
 }
+_BOUND = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?))"
+_INTERVAL = re.compile(rf"([\[(]){_BOUND}, {_BOUND}([\])])")
+_PLAIN = Notation()
 
 
-def encode(table: Table, columns: Sequence[Column]) -> AnyArray:
+def encode(table: Table, columns: Sequence[Column], notation: Notation = _PLAIN) -> AnyArray:
     """The numbers of a dense table. A matrix in which nothing has to change is returned as it is."""
     if table.matrix is not None:
-        return _recode(table, table.matrix, columns)
+        return _recode(table, table.matrix, columns, notation)
     matrix = np.empty(table.shape, np.float32, order="F")
     for position, column in enumerate(columns):
-        numbers = _numbers(table.fields[position], column, position)
+        numbers = _numbers(table.fields[position], column, position, notation)
         if matrix.dtype == np.float32 and not fits_float32(numbers):
             done, matrix = matrix[:, :position], np.empty(table.shape, np.float64, order="F")
             matrix[:, :position] = done
@@ -34,41 +41,95 @@ def encode(table: Table, columns: Sequence[Column]) -> AnyArray:
     return matrix
 
 
-def _recode(table: Table, given: AnyArray, columns: Sequence[Column]) -> AnyArray:
-    matrix = given
+def _recode(table: Table, given: AnyArray, columns: Sequence[Column], notation: Notation) -> AnyArray:
+    matrix, missing_codes = given, notation.missing_codes
     for position, column in enumerate(columns):
         if column.kind in ("number", "boolean"):
-            continue
-        field = table.field(position)
-        codes = _numbers(field, column, position)
-        if np.array_equal(codes, field.values, equal_nan=True):
-            continue
+            if not missing_codes or (rows := _coded(given[:, position], column, missing_codes)) is None:
+                continue
+            numbers: Any = np.nan
+        else:
+            field = table.field(position)
+            numbers = _numbers(field, column, position, notation)
+            if np.array_equal(numbers, field.values, equal_nan=True):
+                continue
+            rows, numbers = slice(None), table.xp.asarray(numbers)
         if matrix is given:
             matrix = given.astype(np.result_type(given.dtype, np.float32))
-        matrix[:, position] = table.xp.asarray(codes)
+        matrix[:, position][rows] = numbers
     return matrix
 
 
-def _numbers(field: Field, column: Column, position: int) -> Array:
+def _coded(numbers: AnyArray, column: Column, missing_codes: Sequence[float]) -> AnyArray | None:
+    """The rows that hold a missing code, on the host or the device; None if there is none."""
+    if column.kind != "number" or not missing_codes:
+        return None
+    # A Python float is compared in the array's own precision, where the code may have been rounded.
+    rows = numbers == missing_codes[0]
+    for code in missing_codes[1:]:
+        rows = rows | (numbers == code)
+    return rows if rows.any().item() else None
+
+
+def _numbers(field: Field, column: Column, position: int, notation: Notation) -> Array:
+    never_seen = column.kind == "category" and not column.categories
+    if never_seen or (field.kind != column.kind and not field.present.any()):
+        return np.full(len(field.values), np.nan, np.float32)
+    if field.kind == "category" and column.kind in ("number", "boolean", "datetime"):
+        field = _read_text(field, column, position, notation)
     expected = _HOLDS[column.kind]
     if column.categories and not isinstance(column.categories[0], str):
         expected = "numbers"
-    never_seen = column.kind == "category" and not column.categories
-    if never_seen or _HOLDS[field.kind] != expected:
-        if never_seen or not field.present.any():
-            return np.full(len(field.values), np.nan, np.float32)
+    if _HOLDS[field.kind] != expected and field.present.any():
         raise ColumnError(
             f"{describe(column.name, position)} holds {_HOLDS[field.kind]}, but it held {expected} in fit."
         )
     if column.kind == "category":
-        return _codes(field, column)
-    if (field.time_zone is None) != (column.time_zone is None):
-        warnings.warn(
-            f"{describe(column.name, position)} has a time zone either now or in fit, but not both times. "
-            "The dates without one are taken as UTC.",
-            stacklevel=2,
-        )
-    return field.numbers()
+        return _category_numbers(field, column)
+    if (field.time_zone is None) != (column.time_zone is None) and field.present.any():
+        raise _zone_error(field, column, position)
+    numbers = field.numbers()
+    rows = _coded(numbers, column, notation.missing_codes)
+    return numbers if rows is None else np.where(rows, np.nan, numbers)
+
+
+def _read_text(field: Field, column: Column, position: int, notation: Notation) -> Field:
+    from gputree.columns.text import read_text
+
+    return read_text(field, column.kind, notation, describe(column.name, position))
+
+
+def _zone_error(field: Field, column: Column, position: int) -> ColumnError:
+    if field.time_zone is None:
+        fault = f"no time zone, but in fit it had {column.time_zone}. Give the dates their zone or offset"
+    else:
+        fault = "a time zone, but in fit it had none. Give the dates as the fit's clock times, with no zone"
+    return ColumnError(f"{describe(column.name, position)} has {fault}, as pandas' dt.tz_localize does.")
+
+
+def _category_numbers(field: Field, column: Column) -> Array:
+    if _interval(column.categories[0]) and field.kind == "category":
+        # pandas writes one interval as (0, 10] or as (0.0, 10.0].
+        known = column.codes
+        spellings = {bounds: text for text in column.categories if (bounds := _interval(text))}
+
+        def respelled(texts: Sequence[str]) -> tuple[str, ...]:
+            return tuple(text if text in known else spellings.get(_interval(text), text) for text in texts)
+
+        field = replace(field, texts=respelled(field.texts), levels=field.levels and respelled(field.levels))
+    codes = _codes(field, column)
+    if not column.ordered or field.levels in (None, column.categories):
+        return codes
+    places = place_new_levels(field.levels or (), column.codes)
+    labels, positions = field.factors
+    placed = np.array([*(places.get(label, np.nan) for label in labels), np.nan])[positions]
+    return np.where(np.isnan(codes), placed, codes)
+
+
+def _interval(label: Any) -> tuple[Any, ...]:
+    """The brackets and bounds of an interval of numbers; empty for any other label."""
+    found = _INTERVAL.fullmatch(label) if isinstance(label, str) else None
+    return (found[1], float(found[2]), float(found[3]), found[4]) if found else ()
 
 
 def _codes(field: Field, column: Column) -> Array:

@@ -33,6 +33,8 @@ class Field:
     texts: tuple[str, ...] = ()
     # False for plain text, which nobody has declared to be categories.
     has_categorical_dtype: bool = False
+    # The levels of an ordered categorical, lowest first, with those that no row has.
+    levels: tuple[Any, ...] | None = None
     time_zone: str | None = None
     # Whether distinct values were already lost on the way to `values`.
     merged: bool = False

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gputree.arrays import Array
 from gputree.columns.field import ColumnError, Field, describe, field_of_array, fits_float32
 from gputree.columns.kinds import decoded, is_string, kind_of
+from gputree.columns.levels import merge_orders
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _ROWS_TO_RULE_OUT_FLOAT32 = 1024
@@ -78,10 +79,11 @@ def _series_field(series: Any, column: str) -> Field:
     if dtype == nw.Unknown and (cells := series.to_numpy()).dtype.kind in "biuf":
         return _cells_field(cells, column)  # pandas' sparse columns, which Arrow does not take
     try:
-        values = series.to_arrow()
+        # narwhals would join Arrow's chunks, and lose the order of levels that they list apart.
+        values = series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
     except _CONVERSION_ERRORS as error:
         raise _unusable(column, f"its type is {dtype} ({error})") from error
-    return _arrow_field(values, column)
+    return arrow_field(values, column)
 
 
 def _cells_field(cells: Array, column: str) -> Field:
@@ -92,14 +94,26 @@ def _cells_field(cells: Array, column: str) -> Field:
         values = pa.array(cells.astype(object) if cells.dtype.kind == "T" else cells, from_pandas=True)
     except _CONVERSION_ERRORS as error:
         raise _unusable(column, f"its cells are of mixed or unknown types ({error})") from error
-    return _arrow_field(values, column)
+    return arrow_field(values, column)
 
 
-def _arrow_field(values: Any, column: str) -> Field:
+def levels_of(values: Any, column: str) -> tuple[Any, ...] | None:
+    """None unless the values are an ordered dictionary. Each of its chunks may list other levels."""
+    if not (pa.types.is_dictionary(values.type) and values.type.ordered):
+        return None
+    chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+    if not chunks or kind_of(_entries(chunks[0]).type) not in ("category", "number", "boolean"):
+        return None
+    orders = (tuple(dict.fromkeys(decoded(_entries(chunk)).drop_null().to_pylist())) for chunk in chunks)
+    return merge_orders(orders, column)
+
+
+def arrow_field(values: Any, column: str) -> Field:
+    levels = levels_of(values, column)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        return _dictionary_field(values, column)
+        return replace(_dictionary_field(values, column), levels=levels)
     kind = kind_of(values.type)
     if kind is None:
         raise _unusable(column, f"its type is {values.type}")
@@ -117,16 +131,20 @@ def _arrow_field(values: Any, column: str) -> Field:
     return Field(kind, floats.to_numpy(zero_copy_only=False), merged=merged)
 
 
+def _entries(values: pa.DictionaryArray) -> pa.Array:
+    if not isinstance(values.dictionary.type, pa.ExtensionType):
+        return values.dictionary
+    # The intervals of `pandas.cut`, and periods, are known by their text.
+    return pa.array([str(entry) for entry in values.dictionary.to_pandas()], pa.string())
+
+
 def _dictionary_field(values: Any, column: str) -> Field:
-    entries = values.dictionary
-    if isinstance(entries.type, pa.ExtensionType):
-        # The intervals of `pandas.cut`, and periods, are known by their text.
-        entries = pa.array([str(entry) for entry in entries.to_pandas()], pa.string())
+    entries = _entries(values)
     if not is_string(entries.type):
-        field = _arrow_field(values.dictionary_decode(), column)
+        field = arrow_field(values.dictionary_decode(), column)
         return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
     if entries.null_count:
-        field = _arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
+        field = arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
         return replace(field, has_categorical_dtype=True)
     positions = values.indices.cast(pa.int32()).fill_null(0).to_numpy()
     return Field(

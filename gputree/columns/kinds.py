@@ -10,9 +10,10 @@ from gputree.model.column import Kind
 PROBE_ROWS = 200
 # Up to this share of a column, cells of another kind are mistakes and not categories.
 INVALID_SHARE = 0.1
-# So are a few words in any share, such as "unknown", among more than a handful of distinct values.
+# So are words in any share, such as "unknown", if the column has over this many distinct values for each.
+VALUES_A_WORD = 5
+# Up to this many count as words even with a digit in them, as "<5" has.
 FEW_WORDS = 3
-HANDFUL = 5
 FEWEST_IDENTIFIERS = 10
 MANY_VALUES = 20
 # Decimal and thousands marks, the likeliest first.
@@ -21,7 +22,14 @@ NUMBER_STYLES += [(decimal, mark) for mark in " '\u2019\u00a0\u202f" for decimal
 # Money, percentages, and negatives as accountants write them.
 AMOUNT = r"[-+(]?[$€£¥₹] ?[-+]?\d[\d., ]*\)?|[-+]?\d[\d.,]*\s?[-%$€£¥₹]|\(\d[\d.,]*\)"
 # A number with a unit or any sign beside it. A few such values are ordinary categories, as in "<5".
-WITH_UNIT = r"[^\pL\d]{0,2}\d[\d.,]*([^\pL\d]{1,2}|(?-i:[a-z]{1,3})| ?°[CF]| \pL[\pL/²³]{0,7})?"
+WITH_UNIT = (
+    r"[^\pL\d]{0,2}\d+(,\d\d\d?)*(\.\d{3})*([.,]\d+)?"
+    r"([^\pL\d]{1,2}|(?-i:[a-z]{1,3})| ?°[CF]| \pL[\pL/²³]{0,7})?"
+)
+# pandas writes 1.0 for an integer in a column with gaps.
+WHOLE_NUMBER = r"[-+]?\d+(\.0)?"
+# Nobody writes an amount with a leading zero, or with more digits than float64 holds.
+CODE = r"0\d\d+|[-+]?\d{16,}"
 ANY_NUMBER = "|".join([*(cells.number_pattern(*style) for style in NUMBER_STYLES), AMOUNT])
 DATE_STYLES = "|".join(
     [
@@ -71,24 +79,50 @@ def decoded(values: Cells) -> Cells:
 
 
 def kind_of_text(text: Cells, written: TextFormat) -> Kind:
-    """The kind that the column was meant to have. Converting it then finds any cell that does not fit."""
-    present = text.drop_null()
-    probe = present.slice(0, PROBE_ROWS)
-    if _all(cells.number_mask(probe, written)) and cells.plain_numbers(present) is not None:
-        return "category" if _all_codes(present) else "number"
-    counts = pc.value_counts(present)
-    distinct, weights = counts.field("values"), counts.field("counts")
-    if _all(cells.matches(distinct, cells.TRUE_OR_FALSE)):
+    """The kind that a text file's column was meant to have. Converting it finds any cell that is not."""
+    return _kind_of_values(text.drop_null(), None, written)
+
+
+def kind_of_strings(distinct: Cells, rows: Cells, written: TextFormat, *, may_be_codes: bool = True) -> Kind:
+    """The same for a table's strings. The rows of each distinct value decide, and they add up over its parts.
+
+    Unlike a text file, a table could have held integers. Where it holds them as text and they repeat, someone
+    has made codes of them.
+    """
+    values = cells.without_gaps(distinct, written)
+    if values.null_count == len(values):
+        return "category" if may_be_codes else "number"
+    known, counts = values.drop_null(), rows.filter(values.is_valid())
+    if not are_whole_numbers(distinct):
+        return _kind_of_values(known, counts, written)
+    n_rows = pc.sum(counts).as_py()
+    codes = not are_identifiers(len(known), n_rows, n_rows) or cells.first(cells.matches(known, CODE)) >= 0
+    return "category" if codes and may_be_codes else "number"
+
+
+def are_whole_numbers(text: Cells) -> bool:
+    """Whether a table's strings are what casting integers to text gives."""
+    values = cells.without_gaps(text, TextFormat(missing=cells.CAST_GAPS)).drop_null()
+    return all(_all(cells.matches(part, WHOLE_NUMBER)) for part in (values[:PROBE_ROWS], values))
+
+
+def _kind_of_values(values: Cells, rows: Cells | None, written: TextFormat) -> Kind:
+    """`rows` has the rows of each value; None if each is one row."""
+    probe = values.slice(0, PROBE_ROWS)
+    if _all(cells.number_mask(probe, written)) and cells.plain_numbers(values) is not None:
+        return "category" if _all_codes(values) else "number"
+    if rows is None:
+        values, rows = pc.value_counts(values).flatten()
+    if _all(cells.matches(values, cells.TRUE_OR_FALSE)):
         return "boolean"
     # A leading zero marks a code, such as 007.
-    numbers = pc.and_not(cells.matches(distinct, ANY_NUMBER), cells.matches(distinct, r"0\d\d+"))
-    if len(distinct) > MANY_VALUES:
-        numbers = pc.or_(numbers, cells.matches(distinct, WITH_UNIT))
-    if _nearly_all(numbers, weights):
+    numbers = pc.and_not(cells.matches(values, ANY_NUMBER), cells.matches(values, r"0\d\d+"))
+    if len(values) > MANY_VALUES:
+        numbers = pc.or_(numbers, cells.matches(values, WITH_UNIT))
+    if _nearly_all(values, numbers, rows):
         return "number"
-    if _nearly_all(cells.matches(distinct, ANY_DATE), weights) or _follows_format(probe, written.date_format):
-        return "datetime"
-    return "category"
+    dated = _nearly_all(values, cells.matches(values, ANY_DATE), rows) or _follows_format(probe, written)
+    return "datetime" if dated else "category"
 
 
 def _all(mask: Cells) -> bool:
@@ -103,17 +137,23 @@ def _all_codes(text: Cells) -> bool:
     return _all(pc.ascii_is_decimal(text)) and cells.first(pc.starts_with(text, "0")) >= 0
 
 
-def _nearly_all(fitting: pa.Array, weights: pa.Array) -> bool:
-    total = pc.sum(weights).as_py()
-    others = total - pc.sum(weights.filter(fitting), min_count=0).as_py()
+def _nearly_all(values: Cells, fitting: Cells, rows: Cells) -> bool:
+    words = values.filter(pc.invert(fitting))
+    n_fitting = len(values) - len(words)
+    if n_fitting <= min(len(words), VALUES_A_WORD):
+        return False  # as in 0, a, b and c, however common 0 is
+    total = pc.sum(rows).as_py()
+    others = total - pc.sum(rows.filter(fitting), min_count=0).as_py()
     if others <= INVALID_SHARE * total or (others == 1 and total > 2):
         return True
-    return fitting.false_count <= FEW_WORDS and fitting.true_count > HANDFUL
+    if len(words) * VALUES_A_WORD >= n_fitting:
+        return False
+    return len(words) <= FEW_WORDS or cells.first(pc.match_substring_regex(words, r"\d")) < 0
 
 
-def _follows_format(probe: Cells, date_format: str | None) -> bool:
-    dates = [cell for cell in probe.to_pylist() if date_format and cells.parse_date(cell, date_format)]
-    return len(dates) > len(probe) / 2
+def _follows_format(probe: Cells, written: TextFormat) -> bool:
+    form = written.date_format
+    return sum(1 for cell in probe.to_pylist() if form and cells.parse_date(cell, form)) > len(probe) / 2
 
 
 def is_identifier(text: Cells) -> bool:

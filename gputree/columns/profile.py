@@ -1,23 +1,26 @@
 """From a table to its Column records, in two steps, so that the parts of a split table can be merged."""
 
-import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gputree.arrays import Array
 from gputree.columns.field import EXACT_INTEGERS, ColumnError, Field, describe
+from gputree.columns.levels import is_rising, merge_orders
 from gputree.columns.table import Table
+from gputree.exceptions import PrecisionWarning, warn
 from gputree.model.category_sets import MAX_CATEGORIES
 from gputree.model.column import Column, Kind
 
-# Why a column is categorical: the user or its dtype says so, or it merely holds text.
+if TYPE_CHECKING:
+    from gputree.columns.text import TextCounts
+
+# The user or its dtype says that a column is categorical; or it is plain text, and what it holds decides.
 _DECLARED, _TEXT = 1, 2
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,24 @@ class ColumnProfile:
     merges_in_float64: bool = False
     # A part with no value in a column says little about its kind.
     blank: bool = False
-    # Categorical only because it holds text.
-    undeclared: bool = False
+    # The levels of an ordered categorical.
+    levels: tuple[Any, ...] | None = None
+    # Text that nobody has declared to be categories. Only all parts together settle its kind.
+    text: "TextCounts | None" = None
+    may_be_categories: bool = False
+    n_rows: int = 0
 
 
 def categorical_mask(table: Table, categorical_features: Any) -> Array:
-    """Not 0 for the columns that are categorical, from "from_dtype", None, names, positions or a mask."""
+    """Not 0 for columns that may be split by sets, from "from_dtype", None, names, positions or a mask."""
     n_features = table.shape[1]
     mask = np.zeros(n_features, np.int8)
     if isinstance(categorical_features, str):
         for position, field in enumerate(table.fields):
-            mask[position] = _DECLARED if field.has_categorical_dtype else _TEXT * (field.kind == "category")
+            if not field.has_categorical_dtype:
+                mask[position] = _TEXT * (field.kind == "category")
+            elif field.levels is None:
+                mask[position] = _DECLARED
         return mask
     if isinstance(categorical_features, Mapping):
         raise ValueError(
@@ -80,8 +90,8 @@ def merge_profiles(parts: Iterable[Sequence[ColumnProfile]]) -> list[ColumnProfi
 
 
 def make_columns(profiles: Sequence[ColumnProfile]) -> tuple[Column, ...]:
-    """Number the categories, and warn of whatever the numbers cannot keep apart."""
-    return tuple(_column(profile, position) for position, profile in enumerate(profiles))
+    """Settle the kind of each column of text, and number the categories."""
+    return tuple(_column(_settle(profile, position), position) for position, profile in enumerate(profiles))
 
 
 def _position(table: Table, entry: Any) -> int:
@@ -106,11 +116,16 @@ def _profile(
     field: Field, name: str | None, position: int, categorical: int, weights: Array | None
 ) -> ColumnProfile:
     blank = not field.present.any()
+    profile = ColumnProfile(name, field.kind, field.time_zone, blank=blank, n_rows=len(field.values))
+    if not categorical and field.levels is not None:
+        return replace(profile, levels=field.levels)
+    if field.kind == "category" and categorical != _DECLARED and not blank:
+        from gputree.columns.text import TextCounts
+
+        return replace(profile, text=TextCounts.of(field, weights), may_be_categories=bool(categorical))
     if not categorical:
-        if field.kind == "category" and not blank:
-            raise ColumnError(f"{describe(name, position)} holds text but is not among categorical_features.")
         kind: Kind = "number" if field.kind == "category" else field.kind
-        return ColumnProfile(name, kind, field.time_zone, None, _merges_in_float64(field), blank)
+        return replace(profile, kind=kind, merges_in_float64=_merges_in_float64(field, name, position))
     if field.kind in ("datetime", "duration"):
         raise ColumnError(f"{describe(name, position)} holds dates or durations, which cannot be categories.")
     labels, positions = field.factors
@@ -120,16 +135,40 @@ def _profile(
     for label, count in zip(labels, rows.tolist(), strict=True):
         if count:
             counts[label] += int(count)
-    return ColumnProfile(name, "category", counts=counts, blank=blank, undeclared=bool(categorical == _TEXT))
+    return replace(profile, kind="category", counts=counts)
 
 
-def _merges_in_float64(field: Field) -> bool:
-    timed = field.values.dtype.kind in "mM"
-    if not timed and not _exceeds_exact_integers(field.values):
-        return field.merged
-    present = field.present
-    exact = field.values[present].view(np.int64) if timed else field.values[present]
-    return _count_distinct(exact) > _count_distinct(field.numbers()[present].astype(np.float64))
+def _settle(profile: ColumnProfile, position: int) -> ColumnProfile:
+    """The profile that the column would have had with the type that its text stands for."""
+    if profile.text is None:
+        return profile
+    column = describe(profile.name, position)
+    kind = profile.text.kind(may_be_codes=profile.may_be_categories)
+    if kind != "category":
+        return _profile(profile.text.read(kind, column), profile.name, position, 0, None)
+    if not profile.may_be_categories:
+        raise ColumnError(f"{column} holds text but is not among categorical_features.")
+    return _as_categories(profile)
+
+
+def _as_categories(profile: ColumnProfile) -> ColumnProfile:
+    return replace(profile, counts=profile.text.as_categories(), text=None) if profile.text else profile
+
+
+def _merges_in_float64(field: Field, name: str | None, position: int) -> bool:
+    """Whether float64 merges fractions or times. Whole numbers that it merges are refused."""
+    timed, merges = field.values.dtype.kind in "mM", field.merged
+    if timed or _exceeds_exact_integers(field.values):
+        present = field.present
+        exact = field.values[present].view(np.int64) if timed else field.values[present]
+        merges = _count_distinct(exact) > _count_distinct(field.numbers()[present].astype(np.float64))
+    if merges and not timed and np.nanmax(np.abs(field.numbers().astype(np.float64))) >= EXACT_INTEGERS:
+        raise ColumnError(
+            f"{describe(name, position)} has distinct numbers beyond 2^53 that are equal in float64, so no "
+            "split could part them. If they are identifiers, drop the column or name it as categorical; if "
+            "they are amounts, subtract an offset, or convert them to floats."
+        )
+    return merges
 
 
 def _exceeds_exact_integers(values: Any) -> bool:
@@ -145,49 +184,42 @@ def _count_distinct(values: Array) -> int:
 
 def _merge(profiles: Sequence[ColumnProfile], position: int) -> ColumnProfile:
     seen = [profile for profile in profiles if not profile.blank] or [profiles[0]]
+    first, column = seen[0], describe(seen[0].name, position)
+    if first.text and all(profile.text for profile in seen):
+        starts = accumulate((profile.n_rows for profile in profiles), initial=0)
+        parts = [(profile.text, at) for profile, at in zip(profiles, starts, strict=False) if profile.text]
+        return replace(first, text=first.text.merged(parts))
+    seen = [_as_categories(profile) for profile in seen]
     counts: Counter[Any] = Counter()
     for profile in seen:
         counts.update(profile.counts)
-    if len({profile.kind for profile in seen}) > 1 or len({isinstance(label, str) for label in counts}) > 1:
-        raise ColumnError(f"{describe(seen[0].name, position)} is not of one kind in all parts of the table.")
+    kinds = {(profile.kind, profile.time_zone is None, profile.levels is None) for profile in seen}
+    if len(kinds) > 1 or len({isinstance(label, str) for label in counts}) > 1:
+        raise ColumnError(f"{column} is not of one kind in all parts of the table.")
+    orders = [profile.levels for profile in seen if profile.levels is not None]
     return replace(
         seen[0],
-        counts=counts if seen[0].kind == "category" else None,
+        counts=counts if first.kind == "category" else None,
+        levels=merge_orders(orders, column) if orders else None,
         merges_in_float64=any(profile.merges_in_float64 for profile in seen),
     )
 
 
 def _column(profile: ColumnProfile, position: int) -> Column:
     if profile.merges_in_float64:
-        warnings.warn(
-            f"{describe(profile.name, position)} has distinct values that are equal in float64, so no split "
-            "can part them. Subtract an offset from it, or list it in categorical_features.",
-            stacklevel=2,
+        warn(
+            f"{describe(profile.name, position)} has distinct values that differ only past the 15th digit, "
+            "and are equal in float64. No split parts them.",
+            PrecisionWarning,
         )
+    # Numbers in their own order stay numbers, which places any value between the levels too.
+    if profile.levels and (profile.kind == "category" or not is_rising(profile.levels)):
+        return Column(profile.name, "category", profile.levels, ordered=True)
     if not profile.counts:
         return Column(profile.name, profile.kind, time_zone=profile.time_zone)
-    if profile.undeclared:
-        _warn_of_numbers_as_text(profile.counts, describe(profile.name, position))
     if len(profile.counts) > MAX_CATEGORIES:
         raise ColumnError(
             f"{describe(profile.name, position)} has {len(profile.counts):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}. If it is an id, leave it out."
         )
     return Column(profile.name, "category", tuple(sorted(profile.counts)))
-
-
-def _warn_of_numbers_as_text(counts: Counter[Any], column: str) -> None:
-    """One stray cell makes a file reader give a whole column of numbers as text."""
-    words = [label for label in counts if not _NUMBER.fullmatch(label)]
-    if 2 * sum(counts[label] for label in words) >= counts.total():
-        return
-    if not words and not any("." in label for label in counts):
-        return  # whole numbers kept as text are codes, such as 007
-    commonest = min(words, key=lambda label: (-counts[label], label), default=None)
-    content = "numbers as text" if commonest is None else f"mostly numbers, but also {commonest!r}"
-    warnings.warn(
-        f"{column} holds {content}, so it is taken as categories, which have no order. Convert it to "
-        "numbers; or, if categories are meant, give it a categorical dtype or list it in "
-        "categorical_features.",
-        stacklevel=2,
-    )

@@ -175,13 +175,13 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """The number of each row's leaf. Input is checked whatever `check_input` says."""
         with device_of(X):
             table = self._read_like_fit(X)
-            tree, columns = self._fitted.tree, self._fitted.columns
+            fitted = self._fitted
             resources = parameters.predict_resources(self)
             blocks = []
             for block in table.dense_blocks():
-                matrix = encode(block, columns)
-                warn_of_unseen(block, matrix, columns, tree)
-                blocks.append(find_leaves(tree, matrix, resources))
+                matrix = encode(block, fitted.columns, fitted.notation)
+                warn_of_unseen(block, matrix, fitted)
+                blocks.append(find_leaves(fitted.tree, matrix, resources))
             return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 
     @on_one_model
@@ -245,7 +245,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             table = self._read_like_fit(row) if cells is None else inputs.read_input(cells)
             if table.shape[0] != 1:
                 raise ValueError(f"explain takes one row, not {table.shape[0]}.")
-            return explain(self._record(), to_host(encode(table.dense(), columns))[0].astype(np.float64))
+            numbers = to_host(encode(table.dense(), columns, self._fitted.notation))
+            return explain(self._record(), numbers[0].astype(np.float64))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, with no pickle in it, for `gputree.load`."""

@@ -1,5 +1,6 @@
 """Trees that choose their own ccp_alpha, with one fit a fold."""
 
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -62,7 +63,12 @@ class BaseTreeCV(BaseTree):
             del data  # it may be a copy of X, which the folds do not need
             if alphas is None:
                 alphas = self._candidates(pruning.pruning_alphas(tree))
-            scores = np.array([self._score_fold(rows, weights, fold, tree, alphas, scorer) for fold in folds])
+            # A fold alone might take a column of text for another kind than all rows do.
+            by_sets = [column.kind == "category" and not column.ordered for column in plan.columns]
+            alike = copy(self).set_params(categorical_features=by_sets)
+            scores = np.array(
+                [alike._score_fold(rows, weights, fold, tree, alphas, scorer) for fold in folds]
+            )
         means = scores.mean(axis=0)
         best = _last_best(means)
         found = {

@@ -250,9 +250,10 @@ def _monotonic(monotonic_cst: Any, columns: Sequence[Column], n_classes: tuple[i
     if not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {signs}.")
     for position in np.flatnonzero(signs).tolist():
-        if columns[position].kind == "category":
+        if columns[position].kind == "category" and not columns[position].ordered:
             raise ValueError(
                 f"{describe(columns[position].name, position)} is categorical and has no order: "
-                "its monotonic_cst must be 0."
+                "its monotonic_cst must be 0. An ordered categorical that categorical_features does not "
+                "name takes any."
             )
     return signs.astype(np.int8) if signs.any() else None

@@ -66,7 +66,7 @@ def export_onnx(record: Record) -> Any:
         graph.apply("Gather", graph.constant(table), leaves, result=name)
         outputs.append(graph.declare(name, table.dtype, ["rows", *table.shape[1:]]))
     opsets = [helper.make_opsetid("", OPSET)]
-    if tree.n_category_sets:
+    if _categorical_features(record):
         opsets.append(helper.make_opsetid("ai.onnx.ml", ML_OPSET))
     model = helper.make_model(
         graph.finish([graph.declare("X", np.float64, ["rows", tree.n_features])], outputs),
@@ -140,9 +140,14 @@ def _metadata(record: Record) -> dict[str, str]:
     return metadata
 
 
+def _categorical_features(record: Record) -> list[int]:
+    used = np.unique(record.tree.feature[record.tree.feature >= 0]).tolist()
+    return [feature for feature in used if record.columns[feature].categories]
+
+
 def _encode_categories(graph: _Graph, record: Record) -> str:
     """The input with category codes in place of categories, and NaN for one that is not known."""
-    used = np.unique(record.tree.feature[record.tree.category_set >= 0]).tolist()
+    used = _categorical_features(record)
     if not used:
         return "X"
     tensor = graph.onnx.numpy_helper.from_array
@@ -191,9 +196,13 @@ def _descend(graph: _Graph, record: Record, matrix: str) -> str:
     # A leaf is its own left child, and nothing at it goes right.
     threshold = np.where(split & (tree.category_set < 0), tree.threshold, np.inf)
     missing = step.apply("IsNaN", value)
+    on_number = split & np.array([column.kind == "number" for column in record.columns])[tree.feature.clip(0)]
+    for missing_code in record.notation.missing_codes:
+        coded = step.apply("Equal", value, at_node(np.where(on_number, missing_code, np.nan)))
+        missing = step.apply("Or", missing, coded)
     right = step.apply(
         "Or",
-        step.apply("Greater", value, at_node(threshold)),
+        step.apply("And", step.apply("Not", missing), step.apply("Greater", value, at_node(threshold))),
         step.apply("And", missing, at_node(split & (tree.missing_go_to_left == 0))),
     )
     if tree.n_category_sets:

@@ -109,7 +109,11 @@ def explain(record: Record, encoded_row: Array) -> Explanation:
 
 def _value_text(value: float, column: Column) -> str:
     if math.isnan(value):
-        return "missing or new" if column.n_codes else "missing"
+        return "missing or new" if column.categories else "missing"
+    if column.ordered and not value.is_integer():
+        if value > len(column.categories) - 1:
+            return f"a new level above {category(column.categories[-1])}"
+        return f"a new level just below {category(column.categories[math.ceil(value)])}"
     if column.n_codes:
         return category(column.categories[int(value)])
     if column.kind == "boolean" and value in (0, 1):

@@ -35,6 +35,7 @@ def to_sklearn(record: Record) -> Any:
             f"scikit-learn's trees take numbers only, and these columns hold something else: {others}"
         )
     _check_rows_keep_their_leaves(record.tree, names)
+    _check_missing_codes(record, names)
     model = _fit_stump(record)
     # As unpickling does. The state must go into a new tree: one that has nodes does not make room for more.
     tree_type, arguments, stump = model.tree_.__reduce__()
@@ -49,6 +50,21 @@ def to_sklearn(record: Record) -> Any:
     if all(column.name is not None for column in record.columns):
         model.feature_names_in_ = np.array(names, object)
     return model
+
+
+def _check_missing_codes(record: Record, names: list[str]) -> None:
+    """scikit-learn takes a code for a number, which is right only where that goes as missing values do."""
+    tree = record.tree
+    splits = np.flatnonzero(tree.children_left != LEAF)
+    splits = splits[np.array([column.kind == "number" for column in record.columns])[tree.feature[splits]]]
+    for code in record.notation.missing_codes:
+        astray = splits[(code <= tree.threshold[splits]) != tree.missing_go_to_left[splits]]
+        if len(astray):
+            raise ValueError(
+                f"This model takes {exact_number(code)} for a missing value, and scikit-learn's tree would "
+                f"send it the other way in {names[tree.feature[astray[0]]]!r}. Replace it with NaN in the "
+                "table and fit again without --missing, or use export_onnx."
+            )
 
 
 def _fit_stump(record: Record) -> Any:

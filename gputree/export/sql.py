@@ -106,19 +106,33 @@ class _Tests:
                 )
         prefix = "" if table is None else _quote(table, '"') + "."
         self._columns = {feature: prefix + _quote(names[feature], '"') for feature in used}
+        for feature in used:
+            if record.columns[feature].kind == "boolean":
+                # A table may hold booleans as the words, which SQLite would cast to 0.
+                text = f"LOWER(CAST({self._columns[feature]} AS TEXT))"
+                self._columns[feature] = f"REPLACE(REPLACE({text}, 'true', '1'), 'false', '0')"
+        self._missing_codes = record.notation.missing_codes
         self._values = {feature: self._value(feature, dialect) for feature in used}
 
     def sends(self, node: int, side: int) -> str:
         """True for the rows that go left (side 0) or right (1); false or NULL for the others."""
         feature = int(self._record.tree.feature[node])
         conditions = split_conditions(self._record, node)
-        missing = conditions[side].missing
-        if self._record.columns[feature].n_codes:
+        missing, column = conditions[side].missing, self._record.columns[feature]
+        threshold = float(self._record.tree.threshold[node])
+        if column.ordered:
+            left = frozenset(code for code in range(len(column.categories)) if code <= threshold)
+            right = frozenset(range(len(left), len(column.categories)))
+            conditions = Condition(codes=left), Condition(codes=right)
+        if column.categories:
             # Naming the side that missing values do not take sends new categories after them.
             return self._membership(feature, conditions[1 - side if missing else side], negated=missing)
-        threshold = float(self._record.tree.threshold[node])
         test = self._comparison(feature, threshold, side, missing)
         value, name = self._values[feature], self._columns[feature]
+        codes = self._missing_codes if column.kind == "number" else ()
+        if astray := [literal(code) for code in codes if ((code <= threshold) == (side == 0)) != missing]:
+            listed = f"IN ({', '.join(astray)})"
+            test = f"({test} OR {value} {listed})" if missing else f"{test} AND {value} NOT {listed}"
         takes_zero = (threshold >= 0) == (side == 0)
         if value != _as_double(name) or takes_zero == missing:
             return test

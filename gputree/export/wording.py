@@ -63,7 +63,9 @@ def category(value: Any) -> str:
 
 
 def quantity(value: float, column: Column) -> str:
-    """A number exactly, or a date or duration to the nanosecond at or below it."""
+    """A number exactly, the level at or below it, or a date or duration to the nanosecond at or below it."""
+    if column.ordered and math.isfinite(value):
+        return category(column.categories[math.floor(value)])
     if not math.isfinite(value) or column.kind not in ("datetime", "duration"):
         return exact_number(value)
     # Rounding first keeps 0.007 microseconds, which float64 holds a little short, at 7 nanoseconds.

@@ -17,11 +17,13 @@ class Column:
     categories: tuple[Any, ...] = ()
     # The zone in which dates are shown; None for dates that have none.
     time_zone: str | None = None
+    # Whether the categories are levels in rising order, which a threshold on their codes splits.
+    ordered: bool = False
 
     @property
     def n_codes(self) -> int:
-        """0 unless the column is categorical."""
-        return len(self.categories)
+        """0 unless the column is split by sets of categories."""
+        return 0 if self.ordered else len(self.categories)
 
     @cached_property
     def codes(self) -> dict[Any, int]:

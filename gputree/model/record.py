@@ -1,7 +1,10 @@
 """A fitted model as plain data: what an estimator keeps, and all that storage and the exports read."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from gputree.arrays import Array
 from gputree.model.column import Column
@@ -17,6 +20,15 @@ class Notation:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     no_default_missing: bool = False
+
+    @property
+    def missing_codes(self) -> tuple[float, ...]:
+        """The missing words that are numbers of few enough digits for float64 to tell from all others."""
+        words = (word.strip().replace(self.decimal or ".", ".") for word in self.missing)
+        codes = [float(word) for word in words if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", word)]
+        # -99.9 is still the code when it has been through float32.
+        rounded = [float(np.float32(code)) for code in codes if not np.float32(code).is_integer()]
+        return tuple(dict.fromkeys(codes + rounded))
 
 
 @dataclass(frozen=True)

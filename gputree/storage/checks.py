@@ -68,7 +68,8 @@ def _check_column(column: Column) -> None:
     require(isinstance(column.time_zone, str | None), f"the time zone of {which} is not text")
     require(type(column.categories) is tuple, f"{which} has no list of categories")
     require(column.n_codes <= MAX_CATEGORIES, f"{which} has over {MAX_CATEGORIES:,} categories")
-    require(column.kind == "category" or not column.n_codes, f"{which} cannot have categories")
+    require(column.kind == "category" or not column.categories, f"{which} cannot have categories")
+    require(type(column.ordered) is bool, f"{which} is neither ordered nor unordered")
     values = column.categories
     require(all(isinstance(v, str | int | float) for v in values), f"{which} has an invalid category")
     require(len(set(values)) == len(values), f"{which} has a category twice")
@@ -112,6 +113,10 @@ def _check_splits(tree: Tree, columns: tuple[Column, ...]) -> None:
     categorical = np.zeros(tree.node_count, bool)
     categorical[split] = np.array([column.n_codes > 0 for column in columns])[feature]
     require(np.array_equal(np.isnan(tree.threshold), categorical), "a threshold does not suit its column")
+    n_levels = np.array([len(column.categories) if column.ordered else np.nan for column in columns])[feature]
+    cuts = tree.threshold[split]
+    outside = (cuts < 0) | ((cuts >= n_levels - 1) & (cuts < np.inf))
+    require(np.all(np.isnan(n_levels) | ~outside), "a threshold is not between two levels")
     numbers = np.where(categorical, np.cumsum(categorical) - 1, -1)
     require(np.array_equal(tree.category_set, numbers), "category_set does not number the category splits")
     n_codes = np.array([column.n_codes for column in columns])[tree.feature[categorical]]

@@ -4,6 +4,7 @@ import shlex
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -135,17 +136,40 @@ def test_a_stray_date(command, cell):
     assert f"should hold dates, but row 6 holds {cell!r}" in command.error("fit t.csv --target y")
 
 
-def test_integers_that_float64_merges_draw_a_warning(command):
-    result = command.fit(write_columns(x=[2**53, 2**53 + 1], y=["a", "b"]))
-    assert result.err.startswith("gputree: warning: Column 'x'")
+def test_integers_that_float64_merges_are_refused(command):
+    write_columns(x=[2**53, 2**53 + 1], y=["a", "b"])
+    assert command.error("fit t.csv --target y").startswith("Column 'x' has distinct numbers beyond 2^53")
+    command.fit("t.csv --categorical x")
+    assert command.ok("predict m t.csv").predictions == ["a", "b"]
 
 
 def test_missing_words(command):
-    write_columns(country=["NA", "?", "DE", ""] * 5, y=halves())
-    assert "15 missing ('?', 'NA')" in command.fit("t.csv").out
+    write_columns(country=["NA", "DE"] * 10, size=["NA", "?", "1.5", ""] * 5, y=halves())
+    out = command.fit("t.csv").out
+    assert "10 missing ('NA')" in out
+    assert "15 missing ('?', 'NA')" in out
     assert saved_columns()["country"].categories == ("DE",)
-    command.fit("t.csv --no-default-missing --missing ?")
+    command.fit("t.csv --no-default-missing --missing ? --drop size")
     assert saved_columns()["country"].categories == ("DE", "NA")
+
+
+@pytest.mark.parametrize("flags", ["", "--categorical region"])
+@pytest.mark.parametrize("gap", ["", "?"])
+def test_na_is_a_value_in_text_that_has_another_way_to_say_missing(command, gap, flags):
+    labels = ["america", "unknown", "europe"] * 5
+    command.fit(flags, write_columns(region=["NA", gap, "EU"] * 5, y=labels))
+    result = command.ok("predict m t.csv")
+    assert (result.predictions, result.err) == (labels, "")
+    command.fit("t.csv --missing NA")
+    assert saved_columns()["region"].categories == ("EU",)
+
+
+def test_several_words_among_prices_are_strays(command):
+    words = ["tbd", "call", "on request", "sold"]
+    write_columns(price=[f"{k}.50" for k in range(1600)] + words * 100, y=halves(2000))
+    message = command.error("fit t.csv --target y")
+    assert "row 1602 holds 'tbd'; correct it, or add --missing tbd" in message
+    assert "--categorical price" in message
 
 
 def test_identifiers_are_left_out_and_the_report_says_so(command):
@@ -199,8 +223,53 @@ def test_parquet_types_are_kept(command):
     assert command.ok("predict m t.parquet").predictions == halves()
 
 
-def test_numbers_stored_as_text_in_parquet_draw_a_warning(command):
+def test_text_in_parquet_is_read_as_python_reads_it(command):
+    columns = {
+        "price": with_cell([f"{k}.50" for k in range(20)], 3, "NA"),
+        "count": NUMBERS,
+        "zip": ["10001", "94103"] * 10,
+        "day": [str(day) for day in DAYS],
+        "paid": ["True", None, "False", "True"] * 5,
+        "declared": pa.array(["1.5", "2.5"] * 10).dictionary_encode(),
+    }
+    result = command.fit(write_columns("t.parquet", **columns, y=halves()))
+    kinds = ["number", "number", "category", "datetime", "boolean", "category"]
+    assert ([column.kind for column in saved_columns().values()], result.err) == (kinds, "")
+    in_python = gputree.DecisionTreeClassifier().fit(pa.table(columns), halves())
+    assert gputree.export_text(in_python) == saved_text()
+    assert [column.kind for column in in_python._record().columns] == kinds
+    assert command.ok("predict m t.parquet").predictions == halves()
+
+
+def test_a_stray_cell_in_parquet_text_is_refused(command):
     write_columns("t.parquet", x=with_cell(NUMBERS, 4, "oops"), z=range(20), y=halves())
-    assert "row 5 holds 'oops'" in command.fit("t.parquet").err
-    command.fit("t.parquet --numeric x --missing oops")
+    assert "should hold numbers, but row 5 holds 'oops'" in command.error("fit t.parquet --target y")
+    command.fit("t.parquet --missing oops")
     assert saved_columns()["x"].kind == "number"
+
+
+def test_prices_as_text_in_parquet_are_a_target_for_regression(command):
+    write_columns("t.parquet", x=range(20), y=[f"{k}.50" for k in range(20)])
+    assert "Task: regression" in command.fit("t.parquet").out
+
+
+def test_an_ordered_column_in_parquet(command):
+    def sizes(cells, levels):
+        return pa.array(pd.Categorical(cells, levels, ordered=True))
+
+    levels = ["low", "medium", "high", "unknown"]
+    write_columns("t.parquet", size=sizes(["low"] * 12 + ["medium"] * 8, levels), y=[0] * 12 + [1] * 8)
+    out = command.fit("t.parquet --monotonic-cst size=1 --missing unknown --score cv").out
+    assert "size  ordered  'low', 'medium', 'high'\n" in out
+    assert "size > low" in out
+    assert "ordered" in command.ok("show m").out
+    assert command.ok("predict m", write("size\nhigh\nunknown\n")).predictions == ["1", "0"]
+    write_columns("new.parquet", size=sizes(["huge"], ["low", "medium", "high", "huge"]))
+    assert command.ok("predict m new.parquet").predictions == ["1"]
+    command.fit("t.parquet --categorical size")
+    assert "size = medium" in saved_text()
+
+
+def test_dates_with_an_offset_on_one_side_only_are_refused(command):
+    command.fit(write_columns(at=[f"2024-01-01 {hour:02}:00-05:00" for hour in range(20)], y=halves()))
+    assert "'at' has no time zone" in command.error("predict m", write("at\n2024-01-01 12:00\n"))

@@ -100,6 +100,17 @@ def test_cells_that_read_both_ways_draw_a_warning(prices):
     assert "if it means 2024-01-02" in prices.ok("predict m", write("day\n2024-01-02\n")).err
 
 
-def test_an_export_that_runs_says_that_it_lacks_the_flags(ages):
-    assert "fitted with --missing -999, which the export does not apply" in ages.ok("export m --to sql").err
+def test_an_export_that_runs_says_which_flags_it_lacks(ages):
+    assert ages.ok("export m --to sql").err == ""
+    ages.fit("t.csv --missing -999 --missing tbd")
+    assert "fitted with --missing tbd, which the export does not apply" in ages.ok("export m --to sql").err
     assert ages.ok("export m --to text").err == ""
+
+
+def test_python_reads_text_as_the_fit_did(command):
+    cells = [f"{k},5" for k in range(19)] + ["tbd"]
+    command.fit("--decimal , --missing tbd", write_columns(x=cells, y=halves()))
+    model = gputree.load("m")
+    assert model.predict(pa.table({"x": cells})).tolist() == halves()
+    with pytest.raises(ValueError, match=r"position 0 holds '1\.500'"):
+        model.predict(pa.table({"x": ["1.500"]}))

@@ -67,20 +67,19 @@ def test_an_array_of_dates(unit):
 
 
 @pytest.mark.parametrize("values", [[2**53, 2**53 + 1], [-(2**63), 1 - 2**63], [2**64 - 1, 2**64 - 2]])
-def test_integers_that_float64_merges_draw_a_warning(values):
+def test_integers_that_float64_merges_are_refused(values):
     X = np.array([[0, value] for value in values], np.uint64 if values[0] > 2**63 else np.int64)
-    with pytest.warns(UserWarning, match="Column 1 has distinct values that are equal in float64") as caught:
+    with pytest.raises(ValueError, match=r"Column 1 has distinct numbers .* equal in float64.*offset"):
         learn(X)
-    assert len(caught) == 1
     assert learn(X, [1])[0][1].categories == tuple(sorted(values))
 
 
 def test_a_list_that_also_holds_floats_does_not_merge_integers_silently():
-    with pytest.warns(UserWarning, match="Column 0 has distinct values"):
+    with pytest.raises(ValueError, match="Column 0 has distinct numbers"):
         learn([[2**53, 0.5], [2**53 + 1, 0.5]])
 
 
-def test_large_integers_that_stay_apart_draw_none():
+def test_large_integers_that_stay_apart_are_numbers():
     assert learn(np.array([[2**60 + 1], [2**61 + 1], [2**60 + 1]]))[0] == (Column(),)
 
 

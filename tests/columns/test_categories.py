@@ -102,34 +102,3 @@ def test_parts_of_different_kinds_are_refused(other):
 def test_a_part_with_no_value_takes_the_kind_of_the_others():
     parts = [profiled(pd.DataFrame({"x": values})) for values in ([None], ["a"])]
     assert make_columns(merge_profiles(parts))[0].categories == ("a",)
-
-
-@each_library
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (["39.1", "tbd", " 40", None, "-1e3"], "Column 'bill' holds mostly numbers, but also 'tbd', so"),
-        (["1", "2", "3", "4", "a", "?", "?"], r"but also '\?'"),
-        (["39.1", "40"], "Column 'bill' holds numbers as text"),
-    ],
-)
-def test_text_that_is_mostly_numbers_draws_a_warning_unless_it_is_declared(convert, cells, message):
-    table = convert(pa.table({"bill": cells}))
-    with pytest.warns(UserWarning, match=message):
-        columns, _ = learn(table)
-    assert learn(table, ["bill"])[0] == columns
-    assert learn(convert(pa.table({"bill": pa.array(cells).dictionary_encode()})))[0] == columns
-
-
-@pytest.mark.parametrize(
-    "cells", [["1", "2", "a", "b"], ["1", "2", "3"] + ["none"] * 4, ["007", "12", "100"]]
-)
-def test_words_and_codes_draw_no_warning(cells):
-    assert learn(pa.table({"x": cells}))[0][0].categories == tuple(sorted(set(cells)))
-
-
-def test_a_stray_cell_is_judged_on_all_parts_together():
-    parts = [profiled(pa.table({"x": cells})) for cells in (["tbd"], ["1", "2"])]
-    with pytest.warns(UserWarning, match="but also 'tbd'"):
-        make_columns(merge_profiles(parts))
-    make_columns(merge_profiles([parts[1], parts[0], parts[0]]))

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from gputree.columns.profile import merge_profiles
+from gputree.exceptions import PrecisionWarning
 from gputree.model.column import Column
-from tests.columns.encoding import each_library, encoded, learn
+from tests.columns.encoding import each_library, encoded, learn, profiled
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
@@ -103,8 +105,24 @@ def test_one_instant_is_one_number_in_every_unit_and_zone():
         assert_array_equal(
             encoded(pa.table({"x": instants.cast(pa.timestamp(unit, zone))}), columns), expected
         )
-    with pytest.warns(UserWarning, match="'x' has a time zone either now or in fit"):
-        assert_array_equal(encoded(pa.table({"x": instants.cast(pa.timestamp("s"))}), columns), expected)
+
+
+@each_library
+def test_a_zone_on_one_side_only_is_refused(convert):
+    clock = pd.date_range("2024-01-01", periods=24, freq="h")
+    naive, zoned = (convert(pa.table({"x": x})) for x in (clock, clock.tz_localize("America/New_York")))
+    for fitted, given, message in [
+        (zoned, naive, "no time zone, but in fit it had America/New_York"),
+        (zoned, pa.table({"x": ["2024-01-01 05:00"]}), "no time zone"),
+        (naive, zoned, "a time zone, but in fit it had none"),
+        (naive, pa.table({"x": ["2024-01-01T05:00Z"]}), "a time zone"),
+    ]:
+        columns, _ = learn(fitted)
+        with pytest.raises(ValueError, match=f"Column 'x' has {message}.*tz_localize"):
+            encoded(given, columns)
+    assert np.isnan(encoded(pd.DataFrame({"x": [pd.NaT]}), learn(zoned)[0])).all()
+    with pytest.raises(ValueError, match="'x' is not of one kind in all parts"):
+        merge_profiles([profiled(naive), profiled(zoned)])
 
 
 def test_dates_that_overflow_microseconds():
@@ -114,14 +132,22 @@ def test_dates_that_overflow_microseconds():
 @pytest.mark.parametrize(
     "values",
     [
-        pa.array([2**53, None, 2**53 + 1]),
         pa.array([2**60, None, 2**60 + 1], pa.timestamp("ns")),
         pa.array([2**60, None, 2**60 + 1], pa.duration("ms")),
-        pa.array([Decimal(10**20), None, Decimal(10**20 + 1)]),
+        pa.array([Decimal("0.1"), None, Decimal("0.10000000000000000001")]),
     ],
 )
-def test_values_that_float64_merges_draw_a_warning(values):
-    with pytest.warns(UserWarning, match="Column 'id' has distinct values that are equal in float64"):
+def test_times_and_fractions_that_float64_merges_draw_a_warning(values):
+    with pytest.warns(
+        PrecisionWarning, match="Column 'id' has distinct values .* equal in float64"
+    ) as caught:
+        learn(pa.table({"id": values}))
+    assert [warning.filename for warning in caught] == [learn.__code__.co_filename]
+
+
+@pytest.mark.parametrize("values", [[2**53, None, 2**53 + 1], [Decimal(10**20), None, Decimal(10**20 + 1)]])
+def test_whole_numbers_that_float64_merges_are_refused(values):
+    with pytest.raises(ValueError, match=r"Column 'id' has distinct numbers .* equal in float64"):
         learn(pa.table({"id": values}))
 
 
@@ -148,7 +174,7 @@ def test_an_unusable_column_is_refused_by_name(X):
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
-        ([1, 2], ["1", "2"], "text, but it held numbers"),
+        ([dt.timedelta(1)], ["1", "2"], "text, but it held durations"),
         (["1", "2"], [1, 2], "numbers, but it held text"),
         (DAYS, [1.0, 2.0], "numbers, but it held dates"),
         (DAYS, [dt.timedelta(1)], "durations, but it held dates"),

@@ -4,6 +4,7 @@ import re
 
 import dask
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -69,6 +70,28 @@ def test_text_that_repeats_only_in_all_rows_is_no_identifier(command, client, mo
     assert list(gputree.load("m").feature_names_in_) == ["customer", "x"]
     # The sample must not follow a column that was drawn with the usual seed.
     assert re.search(r"2 classes: \w+ \([45]\d\d\), \w+ \([45]\d\d\)", report)
+
+
+def test_the_kind_of_text_is_that_of_all_rows(command, client, monkeypatch):
+    monkeypatch.setattr(partitioned, "SAMPLED_ROWS", 500)
+    monkeypatch.setattr(partitioned, "PARTITION_ROWS", 1000)
+    rows, levels = np.arange(4000), ["low", "medium", "high"]
+    table = {
+        "zip": (rows % 1000).astype(str),
+        "count": rows.astype(str),
+        "price": [f"{n % 1000}.50" for n in rows],
+        "dose": [*(rows[1:] % 5).astype(str), "0.5"],
+        "size": pd.Categorical.from_codes(rows % 3, levels, ordered=True),
+    }
+    pq.write_table(pa.table(table | {"y": rows % 7 < 3}), "rows.parquet", 1000)
+    command.fit("rows.parquet --max-depth 3")
+    alone = gputree.load("m")
+    command.fit(f"rows.parquet --max-depth 3 --scheduler {client.scheduler.address}")
+    columns = gputree.load("m")._record().columns
+    assert columns == alone._record().columns
+    assert [column.kind for column in columns] == ["category", "number", "number", "number", "category"]
+    assert columns[-1].ordered
+    assert_same_tree(gputree.load("m").tree_, alone.tree_)
 
 
 def test_a_scheduler_with_no_workers_yet(folder, monkeypatch):

@@ -1,6 +1,8 @@
 """On two NumPy workers: the model of one piece, lazy results, and clear refusals."""
 
 import gc
+from datetime import date, timedelta
+from decimal import Decimal
 
 import dask
 import dask.array as da
@@ -12,7 +14,9 @@ from sklearn.base import clone
 
 import gputree
 import gputree.dask
+from gputree.cli.notation import set_notation
 from gputree.dask.sharding import deal
+from gputree.model.record import Notation
 from tests.dask.clusters import held_results, wait_until
 from tests.dask.splitting import assert_same_model, customers, model_of, split
 from tests.exactness.tasks import FEATURES, make_task
@@ -52,6 +56,33 @@ def test_a_wide_column_whose_categories_differ_between_partitions():
     codes = np.sort(np.random.default_rng(0).integers(0, 300, 2000))
     X, y = pd.DataFrame({"code": np.char.add("c", codes.astype(str))}), pd.Series(codes % 7 * 1.0)
     assert_same_model(gputree.DecisionTreeRegressor(max_depth=3), X, y, [700, 1500])
+
+
+def test_objects_that_dask_turns_into_text_give_the_local_tree():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "price": [Decimal(int(cents)) / 100 for cents in rng.integers(0, 9000, 300)],
+            "day": [date(2024, 1, 1) + timedelta(int(days)) for days in rng.integers(0, 300, 300)],
+            "paid": rng.choice([True, False, None], 300),
+            "size": pd.Categorical.from_codes(np.arange(300) // 100, ["low", "medium", "high"], ordered=True),
+        }
+    )
+    X.loc[:120, ["price", "day"]] = None
+    y, lazy = pd.Series(rng.integers(0, 2, 300)), dd.from_pandas(X, npartitions=3)
+    assert lazy.dtypes["price"] == "string"
+    model = gputree.dask.DecisionTreeClassifier(max_depth=6).fit(lazy, dd.from_pandas(y, npartitions=3))
+    local = gputree.DecisionTreeClassifier(max_depth=6).fit(X, y)
+    assert_same_tree(model.tree_, local.tree_)
+    assert model._record().columns == local._record().columns
+    assert model.predict(lazy).compute().tolist() == local.predict(X).tolist()
+
+
+def test_lazy_predictions_apply_the_missing_codes():
+    X = np.array([[np.nan], [0], [0], [9]])
+    model = gputree.dask.DecisionTreeClassifier().fit(X, [1, 0, 0, 1])
+    set_notation(model, Notation(missing=("-999",)))
+    assert model.predict(da.from_array(np.array([[-999], [0]]), 1)).compute().tolist() == [1, 0]
 
 
 def test_a_memory_limit_applies_to_each_worker():

@@ -10,9 +10,12 @@ from contextlib import contextmanager
 import cupy
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from gputree.backends import to_host
+
+__version__ = "26.10.0"
 
 
 @contextmanager
@@ -30,6 +33,8 @@ def from_pandas(data):
     values = data.to_numpy(getattr(data.dtype, "numpy_dtype", data.dtype), na_value=0) if numeric else data
     series = Series(np.asarray(values), Index(data.index), name=data.name)
     series._nulls = data.isna().to_numpy()
+    if isinstance(data.dtype, pd.CategoricalDtype):
+        series.dtype = data.dtype
     return series
 
 
@@ -105,6 +110,11 @@ class Series(_Indexed):
     def to_numpy(self):
         return to_host(self._values).astype(self.dtype)
 
+    def to_arrow(self):
+        if isinstance(self.dtype, pd.CategoricalDtype):
+            return pa.array(pd.Categorical(self._values, dtype=self.dtype))
+        return pa.array(self.to_numpy(), mask=self._nulls)
+
     def to_pandas(self):
         return pd.Series(self.to_numpy(), self.index.to_pandas(), name=self.name).mask(self._nulls)
 
@@ -121,6 +131,9 @@ class DataFrame(_Indexed):
     columns = property(lambda self: pd.Index(list(self._columns)))
     dtypes = property(lambda self: pd.Series({name: own.dtype for name, own in self.items()}, dtype=object))
     shape = property(lambda self: (len(self), len(self._columns)))
+
+    def __getitem__(self, name):
+        return self._columns[name]
 
     def items(self):
         return iter(self._columns.items())

@@ -40,6 +40,16 @@ def test_a_frame_of_numbers_gives_the_model_that_pandas_gives(cuda, cudf, estima
     np.testing.assert_array_equal(predictions.get(), expected.predict(X))
 
 
+def test_ordered_levels_and_dates_as_text_are_read_as_in_pandas(cudf):
+    sizes = pd.Categorical(["low", "medium", "low"], ["low", "medium", "high"], ordered=True)
+    frame = pd.DataFrame({"size": sizes, "day": np.array(["2024-01-01", "2024-01-01", "2024-01-09"], object)})
+    model = DecisionTreeRegressor(backend="cuda").fit(cudf.from_pandas(frame), [0, 9, 1])
+    expected = DecisionTreeRegressor(backend="numpy").fit(frame, [0, 9, 1])
+    assert_same_tree(model.tree_, expected.tree_)
+    assert model._record().columns == expected._record().columns
+    assert model._record().columns[0].ordered
+
+
 def test_the_rows_of_a_frame_never_reach_the_host(emulated_gpu, cudf):
     frame = cudf.from_pandas(X)
     model = DecisionTreeClassifier(max_depth=3, backend="numpy").fit(X, Y).set_params(backend="cuda")

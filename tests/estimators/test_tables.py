@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.columns import table
+from gputree.exceptions import UnseenCategoryWarning
 from tests.data import load_table
 from tests.estimators.samples import column, customers, noisy_classes
 from tests.trees import assert_same_tree
@@ -82,7 +83,7 @@ def test_dates_in_another_unit_give_the_same_predictions(classifier):
 
 
 def test_integers_that_float64_merges_name_the_column(classifier):
-    with pytest.warns(UserWarning, match="Column 'id' has distinct values"):
+    with pytest.raises(ValueError, match="Column 'id' has distinct numbers"):
         classifier().fit(pd.DataFrame({"id": [2**53, 2**53 + 1]}), [0, 1])
 
 
@@ -119,7 +120,9 @@ def towns(*counted):
 
 def test_mostly_unseen_categories_draw_a_warning(classifier):
     model = classifier().fit(towns(("a", 2), ("b", 2)), [0, 0, 1, 1])
-    with pytest.warns(UserWarning, match=r"'town' .* in 6 of its 10 values.*One is ' b', .* such as 'a'"):
+    with pytest.warns(
+        UnseenCategoryWarning, match=r"'town' .* in 6 of its 10 values.*One is ' b', .* such as 'a'"
+    ):
         model.predict(towns((None, 30), ("a", 4), (" b", 6)))
     model.predict(towns(("a", 5), (" b", 5)))
     model.predict(towns((None, 30), (" b", 9)))

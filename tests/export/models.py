@@ -101,6 +101,20 @@ def _wide():
     )
 
 
+def _ordered():
+    """Levels that no training row has, and numbers in falling order."""
+    rng = np.random.default_rng(0)
+    sizes = ["tiny", "small", "medium", "large", "huge"]
+    table = pd.DataFrame(
+        {
+            "size": pd.Categorical(rng.choice([*sizes, None], 200), sizes, ordered=True),
+            "rank": pd.Categorical(rng.choice([1, 2, 3], 200), [3, 2, 1], ordered=True),
+        }
+    )
+    seen = table[~table["size"].isin(["medium", "huge"])]
+    return classifier(seen, _noise(len(seen))), table
+
+
 def _hostile():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({name: rng.choice(HOSTILE, 60) for name in HOSTILE})
@@ -119,6 +133,7 @@ _RECIPES = {
     "means": lambda: _mixed(regressor, _noise(400, 2) / 3),
     "edges": _edges,
     "wide": _wide,
+    "ordered": _ordered,
     "hostile": _hostile,
     "iris": _iris,
     "missing row": lambda: _on_own_rows({"x": [1, np.nan, 8, 9]}, [0, 0, 1, 1]),

@@ -68,6 +68,20 @@ def test_the_form_for_large_trees_agrees_too(engine, monkeypatch):
 
 
 @engines
+def test_booleans_numbers_and_dates_that_a_table_holds_as_text(engine):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "paid": rng.choice(["True", "false", None], 100),
+            "price": rng.choice(["9.50", "10.25", "100", None], 100),
+            "day": rng.choice(["2024-01-09", "2024-01-10", "2024-01-12", None], 100),
+        }
+    )
+    model = classifier(table, rng.integers(0, 3, 100))
+    assert evaluate(engine, export_sql(model), table) == model.predict(table).tolist()
+
+
+@engines
 def test_probabilities(engine):
     table = fitted("iris")[1]
     model = classifier(table, np.arange(150) % 3, max_depth=3)
