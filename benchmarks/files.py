@@ -29,7 +29,7 @@ class TableFile:
         return f"{self.path.name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
 
     def make(self) -> Rows:
-        table = self._read()
+        table = self.read()
         unknown = [name for name in (self.target, *self.dropped) if name not in table]
         if unknown:
             raise ValueError(f"{self.path} has no column {unknown[0]!r}; it has {list(table)}")
@@ -44,7 +44,7 @@ class TableFile:
         X = np.column_stack([_numbers(column) for _, column in table.items()])
         return Rows.split(X, y, len(table) - test_rows)
 
-    def _read(self) -> pd.DataFrame:
+    def read(self) -> pd.DataFrame:
         if self.path.suffix == ".parquet":
             return pd.read_parquet(self.path)
         header = None if isinstance(self.target, int) else 0

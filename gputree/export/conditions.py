@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,18 +17,46 @@ MISSING_OR_NEW = "<missing or new>"
 BRIEF_NUMBER, BRIEF_SET, BRIEF_NAME = 12, 36, 32
 
 
+@dataclass(frozen=True)
+class Codes:
+    """Those listed or, if `inverted`, all the column's others. The work follows the lists, not the column."""
+
+    listed: frozenset[int]
+    inverted: bool
+    n_codes: int
+
+    def __len__(self) -> int:
+        return self.n_codes - len(self.listed) if self.inverted else len(self.listed)
+
+    def __iter__(self) -> Iterator[int]:
+        """In rising order."""
+        if self.inverted:
+            return (code for code in range(self.n_codes) if code not in self.listed)
+        return iter(sorted(self.listed))
+
+    def __invert__(self) -> "Codes":
+        return replace(self, inverted=not self.inverted)
+
+    def __and__(self, other: "Codes") -> "Codes":
+        if self.inverted:
+            return replace(self, listed=self.listed | other.listed) if other.inverted else other & self
+        return replace(
+            self, listed=self.listed - other.listed if other.inverted else self.listed & other.listed
+        )
+
+
 class Condition(NamedTuple):
     """Values in (low, high], or with one of `codes` where that is given; and perhaps missing ones."""
 
     low: float | None = None
     high: float = math.inf
-    codes: frozenset[int] | None = None
+    codes: Codes | None = None
     missing: bool = True
 
     @property
     def is_empty(self) -> bool:
         """Whether no present value meets it."""
-        return self.codes == frozenset() or (self.low is not None and self.low >= self.high)
+        return (self.codes is not None and not self.codes) or (self.low is not None and self.low >= self.high)
 
     def within(self, other: "Condition") -> "Condition":
         """The values that meet both."""
@@ -61,9 +90,12 @@ def split_conditions(record: Record, node: int) -> tuple[Condition, Condition]:
     n_codes = 2 if column.kind == "boolean" else column.n_codes
     if not n_codes:
         return Condition(high=threshold, missing=missing_left), Condition(threshold, missing=not missing_left)
-    goes_left = tree.goes_left(np.full(n_codes, node), np.arange(n_codes))
-    left, right = (frozenset(np.flatnonzero(side).tolist()) for side in (goes_left, ~goes_left))
-    return Condition(codes=left, missing=missing_left), Condition(codes=right, missing=not missing_left)
+    if column.kind == "boolean":
+        left = Codes(frozenset(code for code in (0, 1) if code <= threshold), False, n_codes)
+    else:
+        number = tree.category_set[node]
+        left = Codes(frozenset(tree.sets[number : number + 1].codes.tolist()), missing_left, n_codes)
+    return Condition(codes=left, missing=missing_left), Condition(codes=~left, missing=not missing_left)
 
 
 def children(record: Record, parent: Branch) -> list[Branch]:
@@ -167,25 +199,34 @@ class Phrases:
         decimals = 5 - math.floor(math.log10(scale))
         return max(decimals, 1) if abs(threshold) < 1e15 else decimals
 
-    def _membership(self, feature: int, codes: frozenset[int], missing: bool) -> str:
+    def _membership(self, feature: int, codes: Codes, missing: bool) -> str:
         name, column = self.names[feature], self._record.columns[feature]
         if column.kind == "boolean":
             return "" if len(codes) == 2 else f"{name} is {'true' if 1 in codes else 'false'}"
         if len(codes) == column.n_codes > 2:
             return ""
-        words = self._members(feature, codes)
-        if len(words) == 1:
-            return f"{name} = {words[0]}"
-        others = self._members(feature, frozenset(range(column.n_codes)) - codes)
+        if len(codes) == 1:
+            return f"{name} = {self._members(feature, codes)[0]}"
         # An unseen category is in no list, so "not in" must shut it out by name unless it comes this way.
         last = [] if missing else [MISSING_OR_NEW]
-        if len(words) > 2 and 2 * len(_braced(others + last)) < len(_braced(words)):
-            return f"{name} not in {self._set(others, last)}"
-        return f"{name} in {self._set(words, [])}"
+        if len(codes) > 2 and self._others_are_briefer(feature, codes, last):
+            return f"{name} not in {self._set(self._members(feature, ~codes), last)}"
+        return f"{name} in {self._set(self._members(feature, codes), [])}"
 
-    def _members(self, feature: int, codes: frozenset[int]) -> list[str]:
+    def _others_are_briefer(self, feature: int, codes: Codes, last: list[str]) -> bool:
+        """Whether they take under half the text. Neither list is read further than it takes to tell."""
         categories = self._record.columns[feature].categories
-        return [self._category(categories[code]) for code in sorted(codes)]
+        own, others = (
+            (len(self._category(categories[code])) + 2 for code in side) for side in (codes, ~codes)
+        )
+        lead = -2 * sum(len(word) + 2 for word in last)
+        while size := next(others if lead > 0 else own, 0):
+            lead += -2 * size if lead > 0 else size
+        return lead > 0
+
+    def _members(self, feature: int, codes: Codes) -> list[str]:
+        categories = self._record.columns[feature].categories
+        return [self._category(categories[code]) for code in codes]
 
     def _set(self, words: list[str], last: list[str]) -> str:
         if self._brief:

@@ -15,6 +15,7 @@ from gputree.exceptions import ExportWarning, warn
 from gputree.export.outcomes import predictions, shares
 from gputree.export.wording import column_names
 from gputree.extras import import_extra
+from gputree.model.category_sets import MAX_CATEGORIES
 from gputree.model.column import Column
 from gputree.model.record import Record
 from gputree.model.tree import LEAF
@@ -34,13 +35,16 @@ class _Graph:
         self._constants: list[Any] = []
         self._bytes = 0
 
-    def constant(self, values: Any) -> str:
+    def tensor(self, values: Any, name: str | None = None) -> Any:
         array = np.asarray(values)
         self._bytes += array.nbytes
         if self._bytes > MAX_BYTES:
             raise ValueError("This tree is too large for an ONNX file, which holds 2 GiB. Prune it first.")
+        return self.onnx.numpy_helper.from_array(array, name)
+
+    def constant(self, values: Any) -> str:
         name = f"{self._name}_constant_{len(self._constants)}"
-        self._constants.append(self.onnx.numpy_helper.from_array(array, name))
+        self._constants.append(self.tensor(values, name))
         return name
 
     def apply(self, operator: str, *inputs: str, result: str = "", **attributes: Any) -> str:
@@ -150,7 +154,7 @@ def _encode_categories(graph: _Graph, record: Record) -> str:
     used = _categorical_features(record)
     if not used:
         return "X"
-    tensor = graph.onnx.numpy_helper.from_array
+    tensor = graph.tensor
     parts, order = ["X"], np.arange(record.tree.n_features, dtype=np.int64)
     for feature in used:
         column = record.columns[feature]
@@ -168,17 +172,6 @@ def _encode_categories(graph: _Graph, record: Record) -> str:
             )
         )
     return graph.apply("Gather", graph.apply("Concat", *parts, axis=1), graph.constant(order), axis=1)
-
-
-def _category_table(record: Record) -> tuple[Array, Array]:
-    """Where each node's entries start, and an entry for each code of each categorical split: is it right?"""
-    tree = record.tree
-    splits = np.flatnonzero(tree.category_set >= 0)
-    sizes = np.array([column.n_codes for column in record.columns])[tree.feature[splits]]
-    starts = np.zeros(tree.node_count, np.int64)
-    starts[splits] = np.cumsum(sizes) - sizes
-    nodes = splits.repeat(sizes)
-    return starts, ~tree.goes_left(nodes, np.arange(len(nodes)) - starts[nodes])
 
 
 def _descend(graph: _Graph, record: Record, matrix: str) -> str:
@@ -206,13 +199,21 @@ def _descend(graph: _Graph, record: Record, matrix: str) -> str:
         step.apply("And", missing, at_node(split & (tree.missing_go_to_left == 0))),
     )
     if tree.n_category_sets:
-        starts, goes_right = _category_table(record)
         has_code = step.apply("And", at_node(tree.category_set >= 0), step.apply("Not", missing))
         code = step.apply("Cast", step.apply("Where", has_code, value, graph.constant(0.0)), to=types.INT64)
-        cell = step.apply("Add", at_node(starts), code)
-        in_right_set = step.apply(
-            "And", has_code, step.apply("GatherElements", graph.constant(goes_right), cell)
+        starts = tree.category_set.astype(np.int64) * MAX_CATEGORIES
+        members = starts[tree.category_set >= 0].repeat(tree.sets.sizes) + tree.category_codes
+        in_set = step.apply(
+            "LabelEncoder",
+            step.apply("Add", at_node(starts), code),
+            domain="ai.onnx.ml",
+            keys_tensor=graph.tensor(members),
+            values_tensor=graph.tensor(np.ones_like(members)),
+            default_tensor=graph.tensor(np.zeros(1, np.int64)),
         )
+        # A set goes the other way than missing values do.
+        goes_right = step.apply("Equal", in_set, at_node(tree.missing_go_to_left.astype(np.int64)))
+        in_right_set = step.apply("And", has_code, goes_right)
         right = step.apply("Or", right, in_right_set)
     left_child = at_node(np.where(split, tree.children_left, np.arange(tree.node_count)).astype(np.int64))
     step.apply("Add", left_child, step.apply("Cast", right, to=types.INT64), result="next_node")

@@ -158,7 +158,7 @@ class _Tests:
 
     def _membership(self, feature: int, condition: Condition, negated: bool) -> str:
         column, name = self._record.columns[feature], self._columns[feature]
-        values = ", ".join(literal(column.categories[code]) for code in sorted(condition.codes or ()))
+        values = ", ".join(literal(column.categories[code]) for code in condition.codes or ())
         if not values:
             return "1 = 1" if negated else "1 = 0"
         return f"({name} NOT IN ({values}) OR {name} IS NULL)" if negated else f"{name} IN ({values})"
