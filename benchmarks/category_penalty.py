@@ -55,7 +55,9 @@ def generated_trials() -> Iterator[Trial]:
 
 
 def real_trials(folder: Path) -> Iterator[Trial]:
-    def read(name: str, change: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table) -> tuple[Any, Any]:
+    def read(
+        name: str, change: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table
+    ) -> tuple[Any, Any]:
         file = real_sets(folder)[name]
         table = change(file.read().dropna(subset=[file.target]))
         return table.drop(columns=file.target), table[file.target]
@@ -63,13 +65,19 @@ def real_trials(folder: Path) -> Iterator[Trial]:
     titanic = read("titanic", lambda table: table.drop(columns="PassengerId"))
     yield Trial("Titanic with names and tickets", *titanic, {"max_depth": 4})
     yield Trial("the same, entropy", *titanic, {"max_depth": 4, "criterion": "entropy"})
-    yield Trial("the same, Gini with balanced classes", *titanic, {"max_depth": 4, "class_weight": "balanced"})
+    yield Trial(
+        "the same, Gini with balanced classes", *titanic, {"max_depth": 4, "class_weight": "balanced"}
+    )
     leaks = list(real_sets(folder)["flights"].dropped)
-    X, y = read("flights", lambda table: table.drop(columns=[*leaks, "time_hour"]).sample(80_000, random_state=0))
+    X, y = read(
+        "flights", lambda table: table.drop(columns=[*leaks, "time_hour"]).sample(80_000, random_state=0)
+    )
     for depth in (10, 6):
         parameters = {"criterion": "squared_error", "max_depth": depth, "min_samples_leaf": 50}
         yield Trial("80,000 flights with tail numbers, 50 rows a leaf (R²)", X, y, parameters)
-    yield Trial("the same, minutes late by Poisson (R²)", X, y.clip(lower=0), parameters | {"criterion": "poisson"})
+    yield Trial(
+        "the same, minutes late by Poisson (R²)", X, y.clip(lower=0), parameters | {"criterion": "poisson"}
+    )
     yield Trial("Adult", *read("adult"), {"max_depth": 10})
     yield Trial("Bank", *read("bank"), {"max_depth": 8})
 

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 FEWEST_ROWS = 1024
 FEWEST_BLOCK_CELLS = 1 << 13
 FEWEST_REFINED_ROWS = 1 << 11
+# What a bin of a wide feature takes beside its sums, while it is sorted and scored.
+SORTING_BYTES = 64
 # The widest level of a full tree rarely has more nodes than this for each row.
 _NODES_PER_ROW = 1 / 8
 
@@ -115,6 +117,7 @@ class Sizes(NamedTuple):
     row_bytes: int
     target_bytes: int  # of a row's targets and weight
     feature_bytes: int  # the most that one feature's histogram takes in one node
+    wide_bytes: int  # the same for a wide feature, with what it takes to sort the bins
     n_node_sums: int
     nodes_per_row: float
 
@@ -131,6 +134,8 @@ class Sizes(NamedTuple):
             row_bytes=whole,
             target_bytes=whole - n_features * data.X.dtype.itemsize,
             feature_bytes=MAX_BINS * criterion.bin_bytes,
+            wide_bytes=min(n_rows, int(settings.n_categories[settings.wide].max(initial=0)))
+            * (criterion.bin_bytes + SORTING_BYTES),
             n_node_sums=criterion.n_node_sums * criterion.n_words,
             nodes_per_row=min(widest / n_rows, _NODES_PER_ROW),
         )

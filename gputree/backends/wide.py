@@ -12,12 +12,9 @@ from gputree.arrays import Array
 from gputree.backends.histogram import Histogram
 from gputree.backends.interface import Backend, Frontier, Splits, best_splits
 from gputree.backends.keys import MISSING_KEY
-from gputree.backends.plan import slices_by_cost
+from gputree.backends.plan import SORTING_BYTES, slices_by_cost
 from gputree.criteria import Criterion
 from gputree.problem import Settings
-
-# What a bin takes beside its sums while it is sorted and scored.
-_SORTING_BYTES = 64
 
 
 def wide_batches(
@@ -36,7 +33,7 @@ def wide_batches(
         places, drawn = np.nonzero(wide[frontier.features])
         features = frontier.features[places, drawn]
     n_rows, n_categories = frontier.n_rows[places], settings.n_categories[features]
-    costs = (np.minimum(n_rows, n_categories) + 2) * (criterion.bin_bytes + _SORTING_BYTES)
+    costs = (np.minimum(n_rows, n_categories) + 2) * (criterion.bin_bytes + SORTING_BYTES)
     for alike in map(np.flatnonzero, (n_rows >= n_categories, n_rows < n_categories)):
         for part in slices_by_cost(costs[alike], batch_bytes):
             yield places[alike[part]], features[alike[part]]

@@ -119,6 +119,22 @@ def test_the_least_limit_works_on_the_host_and_is_kept(name):
     assert peak <= limit
 
 
+@pytest.mark.parametrize("traits", [{"classes": 2}, {"criterion": "poisson", "outputs": 3}], ids=str)
+def test_the_least_limit_on_the_host_has_room_for_a_wide_column(traits):
+    task = make_task(6, rows=60_000, columns=("normal",), categories=(40_000,), max_depth=4, **traits)
+    limit = least_limit(lambda limit: grow(task, memory_limit=limit))
+    tree, peak = host_peak(lambda: grow(task, threads=2, memory_limit=limit))
+    assert_same_tree(tree, grow(task))
+    assert peak <= limit
+
+
+def test_the_least_limit_on_the_device_has_room_for_a_wide_column(small_gpu):
+    task = make_task(1, rows=9000, columns=("normal",), categories=(8000,), max_depth=2)
+    limit = least_limit(lambda limit: grow(task, "cuda", memory_limit=limit))
+    assert_same_tree(grow(task, "cuda", memory_limit=limit), grow(task))
+    assert small_gpu.counters.peak_bytes - small_gpu.base_bytes <= limit
+
+
 def test_a_mapped_file_of_four_times_the_limit(tmp_path):
     rng = np.random.default_rng(0)
     np.save(tmp_path / "X.npy", rng.standard_normal((400_000, 16)))

@@ -296,7 +296,9 @@ class CudaBackend(LocalBackend):
             standing=0,
             streamed_row=sizes.row_bytes + work,
             least_streamed=FEWEST_ROWS * (sizes.row_bytes + work),
-            least_scratch=(128 << 10) + (sizes.n_features + 8) * (4 * sizes.feature_bytes + 24 * MAX_BINS),
+            least_scratch=(128 << 10)
+            + 2 * sizes.wide_bytes
+            + (sizes.n_features + 8) * (4 * sizes.feature_bytes + 24 * MAX_BINS),
         )
         refuse_below(costs.least, limit, "this fit")
         with Workspace(data.X).active():

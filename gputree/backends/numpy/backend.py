@@ -252,6 +252,7 @@ class NumpyBackend(LocalBackend):
             least_streamed=max(FEWEST_ROWS * streamed_row, sizes.n_rows * 8),
             least_scratch=(2 << 20)
             + 64 * sizes.feature_bytes
+            + 12 * sizes.wide_bytes
             + sizes.n_features * (8 * sizes.feature_bytes + 128 * MAX_BINS),
         )
         refuse_below(costs.least, limit, "this fit")
