@@ -100,6 +100,16 @@ def test_flags_reach_the_estimator(command):
     assert list(saved["monotonic_cst"]) == [1, 0]
 
 
+@pytest.mark.parametrize(
+    ("flag", "penalty", "n_leaves"),
+    [("", "auto", 2), ("--category-penalty", True, 1), ("--no-category-penalty", False, 2)],
+)
+def test_the_category_penalty(command, flag, penalty, n_leaves):
+    command.fit(flag, write_columns(x=list("aaabbbccc"), y=list("ppqppqpqq")), "--max-depth", "1")
+    model = gputree.load("m")
+    assert (model.category_penalty, model.get_n_leaves()) == (penalty, n_leaves)
+
+
 def test_every_parameter_of_the_estimator_has_a_flag(command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     shown = command.ok("fit --help").out

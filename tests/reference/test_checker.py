@@ -143,6 +143,20 @@ def test_tells_the_best_category_set_from_the_best_cut_of_the_codes(n_categories
         check_tree(stump(codes), task)
 
 
+def test_charges_a_penalised_column():
+    # The groups gain 1/2, and are charged 3/7 of that. The number gains 3/10.
+    y = np.arange(8)[:, None] // 4
+    X = np.column_stack([np.arange(8) // 2, np.arange(8) > 4])
+    task = Task(X, y, categorical=(0,), max_depth=1)
+    by_set, by_number = sklearn_tree(task), sklearn_tree(task.but(X=X * [0, 1]))
+    by_set.category_set, by_set.left_categories = [0], np.arange(4)[None] < 2
+    check_tree(by_set, task)
+    check_tree(by_number, task.but(penalised=(0,)))
+    for tree, penalised in ((by_number, ()), (by_set, (0,))):
+        with pytest.raises(WrongTree, match="is possible"):
+            check_tree(tree, task.but(penalised=penalised))
+
+
 def test_the_checker_imports_nothing_from_the_product():
     script = "import sys, tests.reference.checker, tests.reference.task; sys.exit('gputree' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)

@@ -29,7 +29,7 @@ def test_sharded(name, backend, fast_emulation):
     assert_same_tree(grow_split(task, [1, 220], 80, backend), grow(task))
 
 
-@pytest.mark.parametrize("name", ["missing", "weighted regression"])
+@pytest.mark.parametrize("name", ["missing", "weighted regression", "wide categories"])
 def test_the_kernels_read_and_write_soundly_on_shards(name, cuda):
     task = make_task(3, max_bins=4, max_depth=3, **FEATURES[name])
     assert_same_tree(grow_split(task, [100], 0, "cuda"), grow(task))
