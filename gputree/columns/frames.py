@@ -143,7 +143,8 @@ def _dictionary_field(values: Any, column: str) -> Field:
     if not is_string(entries.type):
         field = arrow_field(values.dictionary_decode(), column)
         return replace(field, has_categorical_dtype=field.kind in ("number", "boolean"))
-    if entries.null_count:
+    # A few rows of a long dictionary are read without the rest of it.
+    if entries.null_count or len(values) < len(entries):
         field = arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
         return replace(field, has_categorical_dtype=True)
     positions = values.indices.cast(pa.int32()).fill_null(0).to_numpy()

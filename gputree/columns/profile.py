@@ -128,6 +128,9 @@ def _profile(
         return replace(profile, kind=kind, merges_in_float64=_merges_in_float64(field, name, position))
     if field.kind in ("datetime", "duration"):
         raise ColumnError(f"{describe(name, position)} holds dates or durations, which cannot be categories.")
+    if len(field.values) > MAX_CATEGORIES:  # before each becomes a Python object
+        counted = field.present if weights is None else field.present & (weights > 0)
+        _check_count(_count_distinct(field.values[counted]), name, position)
     labels, positions = field.factors
     # Whole numbers add up alike in any order, and an integer weight counts as repeated rows do.
     rows = np.bincount(positions + 1, None if weights is None else np.ceil(weights), len(labels) + 1)[1:]
@@ -136,6 +139,14 @@ def _profile(
         if count:
             counts[label] += int(count)
     return replace(profile, kind="category", counts=counts)
+
+
+def _check_count(n_categories: int, name: str | None, position: int) -> None:
+    if n_categories > MAX_CATEGORIES:
+        raise ColumnError(
+            f"{describe(name, position)} has {n_categories:,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}. If it is an id, leave it out."
+        )
 
 
 def _settle(profile: ColumnProfile, position: int) -> ColumnProfile:
@@ -217,9 +228,5 @@ def _column(profile: ColumnProfile, position: int) -> Column:
         return Column(profile.name, "category", profile.levels, ordered=True)
     if not profile.counts:
         return Column(profile.name, profile.kind, time_zone=profile.time_zone)
-    if len(profile.counts) > MAX_CATEGORIES:
-        raise ColumnError(
-            f"{describe(profile.name, position)} has {len(profile.counts):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}. If it is an id, leave it out."
-        )
+    _check_count(len(profile.counts), profile.name, position)
     return Column(profile.name, "category", tuple(sorted(profile.counts)))

@@ -120,12 +120,24 @@ class BaseTreeCV(BaseTree):
         ranks = np.geomspace(1, len(alphas), MAX_ALPHAS_SCORED_SINGLY).round().astype(np.intp)
         return alphas[np.unique(len(alphas) - ranks)]
 
+    def _fit_fold(self, rows: TrainingRows, train: Array, whole: Tree) -> Any:
+        """It charges the columns that the whole tree did, though it may have fewer of their values."""
+        model, resources = self._with_alpha(0.0), parameters.fit_resources(self)
+        data, plan = prepare_fit(
+            model, read_training_rows(*_take(rows, train), classifies=is_classifier(self))
+        )
+        n_categories = np.where(plan.settings.n_categories > 0, whole.n_categories, 0)
+        settings = replace(
+            plan.settings, penalised=parameters.penalised_features(self.category_penalty, n_categories)
+        )
+        return model._finish_fit(grow_tree(data, settings, resources), plan, resources.backend, 0.0)
+
     def _score_fold(
         self, rows: TrainingRows, weights: AnyArray | None, fold: Any, whole: Tree, alphas: Array, scorer: Any
     ) -> Array:
         classes, targets = rows.labels, rows.targets
         train, test = (np.arange(len(targets))[np.asarray(part)] for part in fold)
-        model = self._with_alpha(0.0).fit(*_take(rows, train))
+        model = self._fit_fold(rows, train, whole)
         X, y, weights = _take(replace(rows, sample_weight=weights), test)
         if not inputs.has_weight(weights):
             raise inputs.no_weight_error("The weight of a fold's test part")

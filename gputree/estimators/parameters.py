@@ -156,7 +156,7 @@ def make_settings(
         max_leaf_nodes=_capped(model.max_leaf_nodes),
         monotonic=_monotonic(model.monotonic_cst, columns, n_classes),
         seed=_seed(model.random_state, samples_features or model.splitter == "random"),
-        penalised=_penalised(model.category_penalty, n_categories),
+        penalised=penalised_features(model.category_penalty, n_categories),
     )
 
 
@@ -231,7 +231,7 @@ def _seed(random_state: Any, wants_randomness: bool) -> int:
     return int(check_random_state(random_state).randint(2**64, dtype=np.uint64))
 
 
-def _penalised(category_penalty: bool | str, n_categories: Array) -> Array | None:
+def penalised_features(category_penalty: bool | str, n_categories: Array) -> Array | None:
     penalised = n_categories > (NARROW_CATEGORIES if category_penalty == "auto" else 0)
     return penalised if category_penalty and penalised.any() else None
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gputree.arrays import Array
 from gputree.exceptions import ExportWarning, warn
-from gputree.export.conditions import Condition, split_conditions
+from gputree.export.conditions import Codes, Condition, split_conditions
 from gputree.export.outcomes import plain_values, predictions, shares
 from gputree.export.wording import EPOCH, column_names
 from gputree.model.record import Record
@@ -121,9 +121,9 @@ class _Tests:
         missing, column = conditions[side].missing, self._record.columns[feature]
         threshold = float(self._record.tree.threshold[node])
         if column.ordered:
-            left = frozenset(code for code in range(len(column.categories)) if code <= threshold)
-            right = frozenset(range(len(left), len(column.categories)))
-            conditions = Condition(codes=left), Condition(codes=right)
+            codes = range(len(column.categories))
+            left = Codes(frozenset(code for code in codes if code <= threshold), False, len(codes))
+            conditions = Condition(codes=left), Condition(codes=~left)
         if column.categories:
             # Naming the side that missing values do not take sends new categories after them.
             return self._membership(feature, conditions[1 - side if missing else side], negated=missing)

@@ -65,6 +65,12 @@ def test_which_columns_are_charged(estimator, n_rows, penalty, winner):
     assert X.columns[model.tree_.feature[0]] == winner
 
 
+def test_folds_charge_a_column_that_is_wide_only_in_the_whole_table():
+    X, y = addresses(300)
+    model, without = (gputree.DecisionTreeClassifierCV().fit(table, y) for table in (X, X[["x"]]))
+    assert_array_equal(model.cv_scores_, without.cv_scores_)
+
+
 def test_the_counted_gain_decides_a_split_and_the_true_gain_is_reported():
     # The split gains the whole impurity, 24/49. Three groups among seven rows are charged a third of it.
     X, y = pd.DataFrame({"x": list("aabbccc")}), [0, 0, 0, 0, 1, 1, 1]
@@ -89,6 +95,16 @@ def test_too_many_categories_are_refused(monkeypatch):
     assert gputree.DecisionTreeClassifier().fit(*postcodes(300, 2)).get_n_leaves() == 2
     with pytest.raises(ValueError, match="'postcode' has 301 categories, and the limit is 300"):
         gputree.DecisionTreeClassifier().fit(*postcodes(301, 2))
+
+
+def test_too_many_numbers_are_refused_before_they_are_listed():
+    X, y = np.arange(2**24 + 1, dtype=np.int32)[:, None], np.zeros(2**24 + 1, np.int32)
+
+    def fit():
+        with pytest.raises(ValueError, match="16,777,217 categories, and the limit is 16,777,216"):
+            gputree.DecisionTreeClassifier(categorical_features=[0]).fit(X, y)
+
+    assert peak_bytes(fit) < 400e6
 
 
 def test_left_categories_is_indexed_as_an_array_for_every_code():
@@ -133,7 +149,7 @@ def test_nothing_takes_memory_for_sets_times_categories(many_sets, use):
     assert peak_bytes(lambda: use(model, X)) < model.tree_.n_category_sets * len(X) / 4
 
 
-@pytest.mark.parametrize("dtype", ["string"])
+@pytest.mark.parametrize("dtype", ["string", "category"])
 def test_one_row_is_predicted_without_reading_every_category(many_sets, dtype):
     model, X = many_sets
     row = X.astype(dtype)[7:8]
