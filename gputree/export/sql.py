@@ -121,8 +121,8 @@ class _Tests:
         missing, column = conditions[side].missing, self._record.columns[feature]
         threshold = float(self._record.tree.threshold[node])
         if column.ordered:
-            codes = range(len(column.categories))
-            left = Codes(frozenset(code for code in codes if code <= threshold), False, len(codes))
+            levels = range(len(column.categories))
+            left = Codes(frozenset(code for code in levels if code <= threshold), False, len(levels))
             conditions = Condition(codes=left), Condition(codes=~left)
         if column.categories:
             # Naming the side that missing values do not take sends new categories after them.
