@@ -147,6 +147,9 @@ def to_numbers(text: Cells, written: TextFormat) -> Cells:
         # As integers they reach the estimator whole, and it refuses them if float64 merges any.
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.int64())
+        # Arrow's cast wraps round past 38 digits.
+        if pc.all(matches(text, r"-?\d{1,38}")).as_py():
+            return text.cast(pa.decimal128(38))
     return numbers
 
 

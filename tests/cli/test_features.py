@@ -136,8 +136,11 @@ def test_a_stray_date(command, cell):
     assert f"should hold dates, but row 6 holds {cell!r}" in command.error("fit t.csv --target y")
 
 
-def test_integers_that_float64_merges_are_refused(command):
-    write_columns(x=[2**53, 2**53 + 1], y=["a", "b"])
+@pytest.mark.parametrize("large", [2**53, 10**20])
+def test_integers_that_float64_merges_are_refused(command, large):
+    command.fit(write_columns(x=[k * large for k in range(20)], y=halves()))
+    assert command.ok("predict m t.csv").predictions == halves()
+    write_columns(x=[large, large + 1], y=["a", "b"])
     assert command.error("fit t.csv --target y").startswith("Column 'x' has distinct numbers beyond 2^53")
     command.fit("t.csv --categorical x")
     assert command.ok("predict m t.csv").predictions == ["a", "b"]

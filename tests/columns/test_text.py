@@ -52,6 +52,8 @@ def test_the_kind_is_the_same_in_one_piece_and_in_parts(cells, kind):
     ("cells", "numbers"),
     [
         (["12.50", " 40 ", None, "-1e3", "", "N/A", "<NA>"], [12.5, 40, NAN, -1000, NAN, NAN, NAN]),
+        (["1" + "0" * 37, "?", "-1"], [1e37, NAN, -1]),
+        (["1" + "0" * 45, "?", "-1"], [1e45, NAN, -1]),
         (["TRUE", "false", None, "None"], [1, 0, NAN, NAN]),
         (["1970-01-02", None, "1970-01-01T12:00", "NaT"], [DAY, NAN, DAY / 2, NAN]),
         (["1970-01-01T02:00+02:00", "1970-01-02 00:00:00Z"], [0, DAY]),
