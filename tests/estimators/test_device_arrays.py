@@ -136,7 +136,7 @@ def test_bad_input_on_the_device(cuda, y, weights, message, dtype):
 
 
 def test_integers_that_float64_merges_on_the_device(cuda):
-    with pytest.warns(UserWarning, match="Column 0 has distinct values"):
+    with pytest.raises(ValueError, match="Column 0 has distinct numbers"):
         DecisionTreeClassifier().fit(cuda.asarray(np.array([[2**53], [2**53 + 1]])), [0, 1])
 
 
