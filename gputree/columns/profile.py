@@ -159,7 +159,7 @@ def _settle(profile: ColumnProfile, position: int) -> ColumnProfile:
         return _profile(profile.text.read(kind, column), profile.name, position, 0, None)
     if not profile.may_be_categories:
         raise ColumnError(f"{column} holds text but is not among categorical_features.")
-    _check_count(np.count_nonzero(profile.text.table["weight"]), profile.name, position)
+    _check_count(int(np.count_nonzero(profile.text.table["weight"])), profile.name, position)
     return _as_categories(profile)
 
 
