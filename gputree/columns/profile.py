@@ -76,12 +76,13 @@ def profile_table(table: Table, categorical: Array, weights: Array | None = None
     if table.matrix is not None and not _exceeds_exact_integers(table.matrix):
         plain = categorical == 0
     kind: Kind = "boolean" if table.matrix is not None and table.matrix.dtype == bool else "number"
-    return [
-        ColumnProfile(table.name(position), kind)
-        if plain[position]
-        else _profile(table.field(position), table.name(position), position, categorical[position], weights)
-        for position in range(table.shape[1])
-    ]
+    # Columns without names are alike, so one profile serves any number of them.
+    unnamed = [ColumnProfile(None, kind)] * table.shape[1]
+    profiles = [ColumnProfile(name, kind) for name in table.names] if table.names else unnamed
+    for position in np.flatnonzero(~plain).tolist():
+        field, name = table.field(position), table.name(position)
+        profiles[position] = _profile(field, name, position, categorical[position], weights)
+    return profiles
 
 
 def merge_profiles(parts: Iterable[Sequence[ColumnProfile]]) -> list[ColumnProfile]:
@@ -91,7 +92,11 @@ def merge_profiles(parts: Iterable[Sequence[ColumnProfile]]) -> list[ColumnProfi
 
 def make_columns(profiles: Sequence[ColumnProfile]) -> tuple[Column, ...]:
     """Settle the kind of each column of text, and number the categories."""
-    return tuple(_column(_settle(profile, position), position) for position, profile in enumerate(profiles))
+    columns: list[Column] = []
+    for position, profile in enumerate(profiles):
+        is_repeat = position and profile is profiles[position - 1]
+        columns.append(columns[-1] if is_repeat else _column(_settle(profile, position), position))
+    return tuple(columns)
 
 
 def _position(table: Table, entry: Any) -> int:
