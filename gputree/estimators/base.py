@@ -179,8 +179,10 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             resources = parameters.predict_resources(self)
             blocks = []
             for block in table.dense_blocks():
-                matrix = encode(block, fitted.columns, fitted.notation)
-                warn_of_unseen(block, matrix, fitted)
+                matrix = block.matrix
+                if matrix is None or not fitted.takes_numbers_as_they_are:
+                    matrix = encode(block, fitted.columns, fitted.notation)
+                    warn_of_unseen(block, matrix, fitted)
                 blocks.append(find_leaves(fitted.tree, matrix, resources))
             return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 

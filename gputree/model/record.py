@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,3 +48,9 @@ class Record:
     # set after the fit.
     estimator: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def takes_numbers_as_they_are(self) -> bool:
+        """Whether no column of a matrix needs recoding, so that predicting one row need not look at each."""
+        kinds = {column.kind for column in self.columns}
+        return kinds <= {"number", "boolean"} and not self.notation.missing_codes
