@@ -79,3 +79,9 @@ def command(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     return Command(capsys)
+
+
+@pytest.fixture
+def all_values_kept(monkeypatch):
+    """Models keep the categories of unused columns too, so that a test can see how each column was read."""
+    monkeypatch.setattr("gputree.estimators.base._without_unused_values", lambda record: record)

@@ -16,6 +16,7 @@ from gputree.columns.cells import PLURALS, Cells
 from gputree.columns.kinds import is_string, kind_of
 from gputree.export.wording import counted
 from gputree.model.column import Column
+from gputree.model.record import Record
 
 EMPTY_TYPES = {
     "number": pa.float64(),
@@ -30,9 +31,12 @@ def as_read(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def match_columns(source: SourceTable, columns: Sequence[Column]) -> pa.Table:
+def match_columns(source: SourceTable, record: Record) -> pa.Table:
+    columns, blank = record.columns, pa.nulls(source.table.num_rows, pa.float32())
     names = _find_names(source, columns)
-    values = [_read_as(source, name, column) for name, column in zip(names, columns, strict=True)]
+    values = [
+        blank if at in record.unused else _read_as(source, name, columns[at]) for at, name in enumerate(names)
+    ]
     return pa.table(values, [column.name or name for name, column in zip(names, columns, strict=True)])
 
 

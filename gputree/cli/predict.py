@@ -72,7 +72,7 @@ def predict(
     kept = {name: source.table[name] for name in split_names(source, keep, "--keep")}
     # The cells are read here, under flags that may differ from the fit's.
     set_notation(model, Notation())
-    results = _results(model, match_columns(source, record.columns), probabilities)
+    results = _results(model, match_columns(source, record), probabilities)
     if clashing := [name for name in kept if name in results]:
         raise CommandError(f"--keep {quoted(clashing[0])} has the name of a result; rename that column")
     if note := describe_recalled(recalled):

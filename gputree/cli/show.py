@@ -12,6 +12,9 @@ from gputree.cli.messages import listed
 from gputree.cli.notation import as_flags
 from gputree.export.wording import column_names, counted, printable
 
+# A model keeps the categories only of the columns that it splits on.
+NO_VALUES = {"category": "no split uses it"}
+
 
 def show(
     model_file: ModelFile,
@@ -28,7 +31,12 @@ def show(
     if flags := as_flags(record.notation):
         facts.append(("read with", flags))
     features = [
-        Feature(name, column.kind, remark=listed(column.categories, 5), ordered=column.ordered)
+        Feature(
+            name,
+            column.kind,
+            remark=listed(column.categories, 5) or NO_VALUES.get(column.kind, ""),
+            ordered=column.ordered,
+        )
         for name, column in zip(column_names(record), record.columns, strict=True)
     ]
     print(

@@ -1,5 +1,6 @@
 """Data frames and arrays of mixed cells, read column by column. Arrow's types are the common ground."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -26,9 +27,13 @@ def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def frame_fields(frame: nw.DataFrame[Any], names: tuple[str, ...] | None) -> tuple[Field, ...]:
+def frame_fields(
+    frame: nw.DataFrame[Any], names: tuple[str, ...] | None, unread: Container[int]
+) -> tuple[Field, ...]:
     return tuple(
-        _series_field(series, describe(names[position] if names else None, position))
+        _blank(len(series))
+        if position in unread
+        else _series_field(series, describe(names[position] if names else None, position))
         for position, series in enumerate(frame.iter_columns())
     )
 
@@ -37,8 +42,11 @@ def take_rows(X: Any, rows: Array) -> Any:
     return nw.from_native(X, eager_only=True)[rows].to_native()
 
 
-def cell_fields(cells: Array) -> tuple[Field, ...]:
-    return tuple(_cells_field(column, describe(None, position)) for position, column in enumerate(cells.T))
+def cell_fields(cells: Array, unread: Container[int]) -> tuple[Field, ...]:
+    return tuple(
+        _blank(len(column)) if position in unread else _cells_field(column, describe(None, position))
+        for position, column in enumerate(cells.T)
+    )
 
 
 def has_nulls(values: Any) -> bool:
@@ -70,6 +78,10 @@ def own_matrix(frame: nw.DataFrame[Any]) -> Array | None:
     ):
         return frame.to_native().to_numpy()
     return None
+
+
+def _blank(n_rows: int) -> Field:
+    return Field("number", np.broadcast_to(np.float32(np.nan), n_rows))
 
 
 def _series_field(series: Any, column: str) -> Field:

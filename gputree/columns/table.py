@@ -1,6 +1,6 @@
 """One view of every kind of input X."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -72,19 +72,22 @@ class Table:
         return matrix_table(matrix)
 
 
-def read_table(X: Any) -> Table:
-    """Take an array, nested lists, a sparse matrix or a data frame on the host."""
+def read_table(X: Any, unread: Container[int] = ()) -> Table:
+    """Take an array, nested lists, a sparse matrix or a data frame on the host.
+
+    The columns at the positions `unread` may hold anything. As fields, they are all missing.
+    """
     if sparse.issparse(X):
         return _sparse_table(X)
     # Arrays of numbers need neither narwhals nor Arrow, so only other input imports them.
-    if not isinstance(X, np.ndarray | list | tuple) and (table := _frame_table(X)) is not None:
+    if not isinstance(X, np.ndarray | list | tuple) and (table := _frame_table(X, unread)) is not None:
         return table
     cells = as_array(X, "X")
     if cells.dtype.kind in "biufc" and not np.ma.is_masked(cells):
         return matrix_table(np.asarray(cells))
     from gputree.columns.frames import cell_fields
 
-    return Table(cells, _checked_shape(cells.shape), fields=cell_fields(cells))
+    return Table(cells, _checked_shape(cells.shape), fields=cell_fields(cells, unread))
 
 
 def matrix_table(
@@ -138,13 +141,13 @@ def _builder_dtype(dtype: np.dtype) -> np.dtype:
     return dtype.newbyteorder("=")
 
 
-def _frame_table(X: Any) -> Table | None:
+def _frame_table(X: Any, unread: Container[int]) -> Table | None:
     from gputree.columns import frames
 
     if (frame := frames.as_frame(X)) is None:
         return None
     shape, names, matrix = _checked_shape(frame.shape), frames.column_names(frame), frames.own_matrix(frame)
-    fields = frames.frame_fields(frame, names) if matrix is None else ()
+    fields = frames.frame_fields(frame, names, unread) if matrix is None else ()
     return Table(frame.to_native(), shape, names, matrix, fields)
 
 

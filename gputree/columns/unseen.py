@@ -23,7 +23,7 @@ def warn_of_unseen(table: Table, encoded: AnyArray, record: Record) -> None:
             table.fields[position].present if table.matrix is None else _known(table.matrix[:, position])
         )
         unseen = present != _known(encoded[:, position])
-        if not _are_most(unseen, present) or position not in record.tree.feature:
+        if not _are_most(unseen, present):
             continue
         labels, positions = table.field(position).factors
         gaps = {*record.notation.missing, *record.notation.missing_codes}

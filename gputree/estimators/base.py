@@ -49,6 +49,16 @@ def on_one_model(method: _Method) -> _Method:
     return cast(_Method, run)
 
 
+def _without_unused_values(record: Record) -> Record:
+    """Categories are the training rows' own values, such as addresses. A model keeps none without need."""
+    if not any(column.categories and at in record.unused for at, column in enumerate(record.columns)):
+        return record
+    columns = (
+        replace(own, categories=()) if at in record.unused else own for at, own in enumerate(record.columns)
+    )
+    return replace(record, columns=tuple(columns))
+
+
 # The dataclass writes the constructor that scikit-learn asks for: keywords, each stored as it is.
 @dataclass(kw_only=True, repr=False, eq=False)
 class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
@@ -92,6 +102,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _set_fitted(self, record: Record) -> Self:
         """All fitted attributes change in one step, so neither a failed fit nor another thread sees a mix."""
+        record = _without_unused_values(record)
         tree, columns, classes = record.tree, record.columns, record.classes
         state = vars(self) | record.attributes
         state |= {"tree_": tree, "n_features_in_": len(columns), "n_outputs_": tree.n_outputs}
@@ -117,6 +128,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         if isinstance(state.get("_fitted"), dict):
             record = from_content(state["_fitted"])
             state = {"tree_": record.tree, **state, "_fitted": record}
+        if "_fitted" in state:
+            state = state | {"_fitted": _without_unused_values(state["_fitted"])}
         super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -166,7 +179,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _read_like_fit(self, X: Any) -> Table:
         columns = self._fitted.columns
-        table = inputs.read_input(X)
+        table = inputs.read_input(X, self._fitted.unused)
         inputs.check_same_columns(self, table, columns)
         return table
 
@@ -181,7 +194,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             for block in table.dense_blocks():
                 matrix = block.matrix
                 if matrix is None or not fitted.takes_numbers_as_they_are:
-                    matrix = encode(block, fitted.columns, fitted.notation)
+                    matrix = encode(block, fitted.input_columns, fitted.notation)
                     warn_of_unseen(block, matrix, fitted)
                 blocks.append(find_leaves(fitted.tree, matrix, resources))
             return table.xp.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
@@ -241,10 +254,12 @@ class BaseTree(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
         The row is a dict, a pandas row, a list, an array, or a table of one row.
         """
-        columns = self._fitted.columns
+        columns = self._fitted.input_columns
         cells = as_one_row_table(row, columns)
         with device_of(row):
-            table = self._read_like_fit(row) if cells is None else inputs.read_input(cells)
+            table = (
+                self._read_like_fit(row) if cells is None else inputs.read_input(cells, self._fitted.unused)
+            )
             if table.shape[0] != 1:
                 raise ValueError(f"explain takes one row, not {table.shape[0]}.")
             numbers = to_host(encode(table.dense(), columns, self._fitted.notation))

@@ -1,6 +1,6 @@
 """X, y and the row weights, checked where they lie: on the host or on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from numbers import Real
 from typing import Any
 
@@ -17,15 +17,15 @@ from gputree.model.column import Column
 from gputree.problem import MAX_MAGNITUDE, MAX_ROWS
 
 
-def read_input(X: Any) -> Table:
+def read_input(X: Any, unread: Container[int] = ()) -> Table:
     if is_device_array(X):
         X = as_device_array(X)
         return matrix_table(X, array_module(X), to_host)
     if cudf_module_of(X):
         from gputree.estimators.cudf_input import device_table
 
-        return device_table(X) or read_table(X)
-    return read_table(X)
+        return device_table(X) or read_table(X, unread)
+    return read_table(X, unread)
 
 
 def check_row_limit(n_rows: int) -> None:

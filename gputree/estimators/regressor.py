@@ -44,7 +44,7 @@ class BaseRegressor(RegressorMixin, BaseTree):
     def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Array:
         """What scikit-learn's partial_dependence calls for its "recursion" method."""
         features = np.asarray(target_features)
-        columns = [self._fitted.columns[feature] for feature in features]
+        columns = [self._fitted.input_columns[feature] for feature in features]
         points = encode(read_table(grid), columns, self._fitted.notation)
         return mean_predictions(self._fitted.tree, points.astype(np.float64), features)
 

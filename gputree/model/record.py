@@ -52,5 +52,15 @@ class Record:
     @cached_property
     def takes_numbers_as_they_are(self) -> bool:
         """Whether no column of a matrix needs recoding, so that predicting one row need not look at each."""
-        kinds = {column.kind for column in self.columns}
+        kinds = {column.kind for column in self.input_columns}
         return kinds <= {"number", "boolean"} and not self.notation.missing_codes
+
+    @cached_property
+    def unused(self) -> frozenset[int]:
+        """The positions of the columns that no split uses. A prediction does not read them."""
+        return frozenset(range(len(self.columns))) - set(np.unique(self.tree.feature).tolist())
+
+    @cached_property
+    def input_columns(self) -> tuple[Column, ...]:
+        """The columns as a prediction encodes them: an unused one is plain numbers, which need no work."""
+        return tuple(Column(own.name) if at in self.unused else own for at, own in enumerate(self.columns))

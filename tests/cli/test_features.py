@@ -88,6 +88,7 @@ def test_amounts_do_not_become_categories(command, style):
     assert f"should hold numbers, but row 2 holds {style.format(0)!r}; write it as a plain number" in message
 
 
+@pytest.mark.usefixtures("all_values_kept")
 def test_kinds_in_a_text_file(command):
     write_columns(
         count=NUMBERS,
@@ -207,6 +208,7 @@ def test_columns_named_by_flags(command):
     assert "both --target and --drop" in command.error("fit t.csv --target y --drop y")
 
 
+@pytest.mark.usefixtures("all_values_kept")
 def test_parquet_types_are_kept(command):
     write_columns(
         "t.parquet",

@@ -132,6 +132,7 @@ def test_a_file_without_a_header(command, clean_tree):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+@pytest.mark.usefixtures("all_values_kept")
 def test_every_column_is_read_as_written_whatever_the_header_holds(command, encoding):
     names = ["f1", "f0", "007", "two\nlines, and a comma", *(f"x{k}" for k in range(300)), "y"]
     rows = [[code] * (len(names) - 1) + [code[-1]] for code in ["007", "008"] * 5]
@@ -202,6 +203,7 @@ def test_a_file_that_is_not_what_its_name_says(command, name, content, cause):
     assert cause in command.error("fit --target y", write(content, name))
 
 
+@pytest.mark.usefixtures("all_values_kept")
 def test_a_folder_is_read_in_natural_order_with_its_partitions(command):
     for part in range(12):
         # Only the later files need fractions.
