@@ -6,6 +6,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -19,9 +20,17 @@ constexpr int LEVELS_BETWEEN_CHECKS = 1024;
 
 // A row's place is the number of a split, or the complement of the number of a leaf.
 struct PackedSplit {
-    double threshold;  // NaN leaves the step to `Walker::checked_step`
-    i64 cell;          // in bytes from the start of a row
-    int places[2];     // right, left
+    // At a split that is no plain threshold it is a NaN whose bits are MISSING_KEY, plus one plus the number of its
+    // set if that is packed. All others are left to `Walker::checked_step`.
+    double threshold;
+    i64 cell;       // in bytes from the start of a row
+    int places[2];  // right, left
+};
+
+// A set whose codes are all below MAX_BINS.
+struct PackedSet {
+    bool is_packed;
+    u32 words[SET_WORDS];
 };
 
 template <class Number>
@@ -29,43 +38,36 @@ class Walker {
    public:
     Walker(const TreeArrays& tree, const Matrix& X, i64 n_features) : tree_(tree), X_(X), n_features_(n_features) {}
 
-    void run(i64 n_rows, i64 max_bytes, Pool& pool, i64* leaves) const {
-        i64 n_nodes = tree_.n_nodes;
-        if (n_nodes > std::min({PACKED_NODES_PER_ROW * n_rows, max_bytes / (i64)sizeof(PackedSplit), (i64)INT_MAX}))
-            return walk(n_rows, pool, leaves, [this](i64 node, const char* row) { return checked_step(node, row); });
-        std::unique_ptr<PackedSplit[]> packed(new PackedSplit[n_nodes]);
-        pool.for_each(0, (n_nodes + TASK_NODES - 1) / TASK_NODES, [&](i64 task, int) {
-            for (i64 node = task * TASK_NODES; node < std::min((task + 1) * TASK_NODES, n_nodes); ++node)
-                packed[node] = pack(node);
-        });
-        walk(n_rows, pool, leaves, [this, splits = packed.get()](i64 node, const char* row) -> i64 {
-            const PackedSplit& split = splits[node];
-            double value = read(row + split.cell);
-            if (std::isunordered(value, split.threshold)) return checked_step(node, row);
-            return split.places[value <= split.threshold];
+    void run(i64 n_rows, i64 max_bytes, Pool& pool, i64* leaves) {
+        i64 n_nodes = tree_.n_nodes, n_sets = std::max<i64>(tree_.n_sets, 0);
+        i64 bytes = n_nodes * (i64)sizeof(PackedSplit) + n_sets * (i64)sizeof(PackedSet);
+        if (n_nodes + n_sets <= std::min(PACKED_NODES_PER_ROW * n_rows, (i64)INT_MAX) && bytes <= max_bytes) {
+            sets_.resize(n_sets);
+            for (i64 set = 0; set < n_sets; ++set) sets_[set] = pack_set(set);
+            splits_.reset(new PackedSplit[n_nodes]);
+            pool.for_each(0, (n_nodes + TASK_NODES - 1) / TASK_NODES, [&](i64 task, int) {
+                for (i64 node = task * TASK_NODES; node < std::min((task + 1) * TASK_NODES, n_nodes); ++node)
+                    splits_[node] = pack(node);
+            });
+        }
+        pool.for_each(0, (n_rows + TASK_ROWS - 1) / TASK_ROWS, [&](i64 task, int thread) {
+            i64 end = std::min((task + 1) * TASK_ROWS, n_rows);
+            for (i64 first = task * TASK_ROWS; first < end; first += BLOCK_ROWS)
+                walk_block(first, (int)std::min<i64>(BLOCK_ROWS, end - first), pool, thread, leaves + first);
         });
     }
 
    private:
-    template <class Step>
-    void walk(i64 n_rows, Pool& pool, i64* leaves, Step step) const {
-        pool.for_each(0, (n_rows + TASK_ROWS - 1) / TASK_ROWS, [&](i64 task, int thread) {
-            i64 end = std::min((task + 1) * TASK_ROWS, n_rows);
-            for (i64 first = task * TASK_ROWS; first < end; first += BLOCK_ROWS)
-                walk_block(first, (int)std::min<i64>(BLOCK_ROWS, end - first), pool, thread, leaves + first, step);
-        });
-    }
-
-    template <class Step>
-    void walk_block(i64 first, int n_walking, Pool& pool, int thread, i64* leaves, Step step) const {
+    void walk_block(i64 first, int n_walking, Pool& pool, int thread, i64* leaves) const {
         const char* rows[BLOCK_ROWS];
-        i64 places[BLOCK_ROWS], root = place_of(0), any_arrived = root;
+        i64 places[BLOCK_ROWS], root = place_of(0);
         int numbers[BLOCK_ROWS];
         for (int i = 0; i < n_walking; ++i)
             rows[i] = (const char*)X_.data + (first + i) * X_.row_stride, places[i] = root, numbers[i] = i;
+        bool any_arrived = root < 0;
         for (i64 level = 0; n_walking; ++level) {
             if (level % LEVELS_BETWEEN_CHECKS == 0) pool.check(thread);
-            if (any_arrived < 0) {
+            if (any_arrived) {
                 int kept = 0;
                 for (int i = 0; i < n_walking; ++i) {
                     i64 place = places[i];
@@ -75,9 +77,41 @@ class Walker {
                 }
                 n_walking = kept;
             }
-            any_arrived = 0;
-            for (int i = 0; i < n_walking; ++i) any_arrived |= places[i] = step(places[i], rows[i]);
+            any_arrived = descend(rows, places, n_walking);
         }
+    }
+
+    // Takes each row down one level. True if any has come to its leaf.
+    bool descend(const char* const* rows, i64* places, int n_rows) const {
+        i64 signs = 0;
+        const PackedSplit* splits = splits_.get();
+        if (!splits) {
+            for (int i = 0; i < n_rows; ++i) signs |= places[i] = checked_step(places[i], rows[i]);
+            return signs < 0;
+        }
+        // Other splits and missing values wait for a loop of their own, so that this one stays in registers.
+        int others[BLOCK_ROWS], n_others = 0;
+        for (int i = 0; i < n_rows; ++i) {
+            const PackedSplit& split = splits[places[i]];
+            double value = read(rows[i] + split.cell);
+            if (std::isunordered(value, split.threshold)) others[n_others++] = i;
+            else signs |= places[i] = split.places[value <= split.threshold];
+        }
+        for (int at = 0; at < n_others; ++at) {
+            int i = others[at];
+            signs |= places[i] = other_step(places[i], rows[i]);
+        }
+        return signs < 0;
+    }
+
+    i64 other_step(i64 node, const char* row) const {
+        const PackedSplit& split = splits_[node];
+        i64 bits = bits_of(split.threshold);
+        if (bits == MISSING_KEY) return checked_step(node, row);
+        double value = read(row + split.cell);
+        bool is_code = std::isnan(split.threshold) && value > -1 && value < MAX_BINS;
+        bool in_set = is_code && set_has(sets_[bits - MISSING_KEY - 1].words, (int)value);
+        return split.places[in_set != (bool)tree_.missing_go_to_left[node]];
     }
 
     static double read(const char* cell) {
@@ -93,11 +127,33 @@ class Walker {
 
     bool is_feature(i64 feature) const { return 0 <= feature && feature < n_features_; }
 
+    bool are_codes(i64 first, i64 end) const { return 0 <= first && first <= end && end <= tree_.n_codes; }
+
+    PackedSet pack_set(i64 set) const {
+        PackedSet packed{};
+        i64 first = tree_.category_offsets[set], end = tree_.category_offsets[set + 1];
+        if (!are_codes(first, end) || end - first > MAX_BINS) return packed;
+        for (i64 at = first; at < end; ++at) {
+            int code = tree_.category_codes[at];
+            if (code < 0 || code >= MAX_BINS) return packed;
+            packed.words[code / 32] |= 1u << code % 32;
+        }
+        packed.is_packed = true;
+        return packed;
+    }
+
     PackedSplit pack(i64 node) const {
         i64 left = tree_.children_left[node], right = tree_.children_right[node], feature = tree_.feature[node];
-        if (!is_child(left, node) || !is_child(right, node) || !is_feature(feature) || tree_.category_set[node] >= 0)
-            return {NAN, 0, {0, 0}};
-        return {tree_.threshold[node], feature * X_.column_stride, {(int)place_of(right), (int)place_of(left)}};
+        const PackedSplit unpacked{double_of(MISSING_KEY), 0, {0, 0}};
+        if (!is_child(left, node) || !is_child(right, node) || !is_feature(feature)) return unpacked;
+        double threshold = tree_.threshold[node];
+        if (i64 set = tree_.category_set[node]; set >= 0) {
+            if (set >= tree_.n_sets || !sets_[set].is_packed) return unpacked;
+            threshold = double_of(MISSING_KEY + 1 + set);
+        } else if (std::isnan(threshold)) {
+            return unpacked;  // its bits could name any set
+        }
+        return {threshold, feature * X_.column_stride, {(int)place_of(right), (int)place_of(left)}};
     }
 
     // Any split, from the tree's own arrays.
@@ -116,7 +172,7 @@ class Walker {
     bool set_has_code(i64 node, i64 set, double value) const {
         if (set >= tree_.n_sets) refuse(node, "a set of categories");
         i64 first = tree_.category_offsets[set], end = tree_.category_offsets[set + 1];
-        if (first < 0 || end < first || end > tree_.n_codes) refuse(node, "a set of categories");
+        if (!are_codes(first, end)) refuse(node, "a set of categories");
         if (first == end || !(value > -1 && value <= INT_MAX)) return false;
         int code = (int)value;
         const int* codes = tree_.category_codes + first;
@@ -132,6 +188,8 @@ class Walker {
     const TreeArrays tree_;
     const Matrix X_;
     const i64 n_features_;
+    std::unique_ptr<PackedSplit[]> splits_;  // for each node, or none if the tree is not packed
+    std::vector<PackedSet> sets_;
 };
 
 }  // namespace

@@ -84,6 +84,13 @@ def test_sets_of_any_width(tree):
     )
 
 
+@pytest.mark.parametrize("n_rows", ROW_COUNTS)
+def test_a_threshold_of_any_nan_sends_every_value_right(tree, n_rows):
+    numeric = np.flatnonzero((tree.category_set < 0) & (tree.children_left >= 0))
+    tree.threshold.view(np.int64)[numeric[::2]] = (0x7FF8 << 48) + 10**9
+    np.testing.assert_array_equal(leaves(tree, rows(n_rows)), tree.apply(rows(n_rows)))
+
+
 def test_no_rows_and_no_splits(tree):
     assert leaves(tree, rows(0)).shape == (0,)
     stump = tree.collapse(np.ones(tree.node_count, bool))
