@@ -66,7 +66,8 @@ def test_info_gives_the_state_of_the_gpu(command, monkeypatch, status, line):
 
 def test_the_manual_names_every_flag_and_no_other():
     commands = typer.main.get_command(app).commands.values()
-    flags = {name for one in commands for flag in one.params for name in flag.opts if name.startswith("--")}
+    names = (name for one in commands for flag in one.params for name in (*flag.opts, *flag.secondary_opts))
+    flags = {name for name in names if name.startswith("--")}
     manual = set(re.findall(r"(?<![\w|-])--[a-z][a-z-]+", (CHECKOUT / "docs" / "command.md").read_text()))
     assert manual == flags | {"--help", "--version"}
 
