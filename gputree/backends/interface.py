@@ -50,7 +50,7 @@ class Frontier(NamedTuple):
     n_rows: Array
     target_sums: Array  # float64[nodes, target sums]
     weight: Array
-    impurity: Array  # times the weight, in the units of a score
+    impurity: Array | None  # the criterion's `removable_impurity`, if a feature is penalised
     scale: Scale
     min_leaf_weight: Array
     lower: Array  # monotonic bounds on a child's mean of the last target
@@ -197,6 +197,13 @@ class Backend(Protocol):
         """A finer histogram of the rows in each bin, as `Histogram.of_open_bins` lays it out."""
 
     # Subtrees that the backend finishes outside the level loop
+
+    def grow(self, roots: Level, progress: Callable[[int], None] | None = None) -> Tree | None:
+        """The level's nodes and then all below them, or None if the backend needs the level loop.
+
+        ``progress`` is told now and then how many rows have reached their leaves.
+        """
+        return None
 
     def set_aside(self, frontier: Frontier, level: Level) -> Array:
         """A mask of the frontier's nodes that the backend takes over."""

@@ -39,10 +39,12 @@ class Tuning:
     small_node_rows: int
     # An open bin of at most this many rows is sorted instead of histogrammed again.
     small_bin_rows: int
-    # NumPy: cells that one call handles. CUDA: cells in one upload.
+    # NumPy: cells that one call handles. CPU: the fewest that repay another thread. CUDA: cells in one upload.
     block_cells: int
     # CUDA: shared memory for one histogram block. What does not fit is summed in global memory.
     shared_bytes: int = 0
+    # CPU: for all that only saves time: the codes, the cache, and subtrees' sorted rows.
+    spare_bytes: int = 0
     # Rows that the backend holds at a time. More are streamed.
     resident_rows: int = MAX_ROWS
 
@@ -72,7 +74,9 @@ class Plan:
     backend: Any  # a subclass of LocalBackend
     tuning: Tuning
     threads: int = 1
-    limit: int | None = None  # bytes that the device's allocator enforces
+    limit: int | None = None  # bytes that the backend's allocator enforces
+    # If no estimate promises that this plan fits, it is only tried, and this is raised if it fails.
+    refusal: ValueError | None = None
     # For the steps of streamed rows that stay on the host, if this backend is not there itself.
     host: "Plan | None" = None
     # Rows that are moved are copied together on the host, which may have less memory than the device.
@@ -85,6 +89,7 @@ class Plan:
             resident_rows=max(min(tuning.resident_rows, n_rows) // 4, FEWEST_ROWS // 4),
             histogram_bytes=tuning.histogram_bytes // 4 if tuning.histogram_bytes > 1 << 16 else 1,
             cache_bytes=tuning.cache_bytes // 4 if tuning.cache_bytes > 1 << 16 else 0,
+            spare_bytes=tuning.spare_bytes // 4 if tuning.spare_bytes > 1 << 16 else 0,
             refine_rows=max(tuning.refine_rows // 4, FEWEST_REFINED_ROWS),
             block_cells=max(tuning.block_cells // 4, FEWEST_BLOCK_CELLS),
         )
@@ -104,6 +109,8 @@ def shrinking(attempt: Callable[[Plan], Result], plan: Plan, n_rows: int) -> Res
             raise
         except MemoryError as error:
             traceback.clear_frames(error.__traceback__)
+            if plan.refusal:
+                raise plan.refusal from None
             if plan.smaller(n_rows) == plan:
                 raise _Exhausted(f"Even the smallest batches did not fit. {error}") from None
         plan = plan.smaller(n_rows)
@@ -165,7 +172,11 @@ class Costs(NamedTuple):
 
 def refuse_below(least: int, limit: int | None, work: str) -> None:
     if limit is not None and limit < least:
-        raise ValueError(f"memory_limit is {limit:,} bytes, and {work} needs at least {least:,}.")
+        raise too_little(least, limit, work)
+
+
+def too_little(least: int, limit: int, work: str) -> ValueError:
+    return ValueError(f"memory_limit is {limit:,} bytes, and {work} needs at least {least:,}.")
 
 
 def row_bytes(data: Data) -> int:

@@ -11,7 +11,7 @@ from gputree.backends.hashing import child_paths, root_paths
 from gputree.backends.interface import NO_FEATURE, Backend, Frontier, Level, Partition, Splits
 from gputree.backends.plan import Plan, shrinking
 from gputree.builder.best_first import LeafBudgets
-from gputree.builder.nodes import Nodes
+from gputree.builder.nodes import Nodes, trees_of
 from gputree.builder.progress import Progress
 from gputree.builder.splitters import find_drawn_splits
 from gputree.criteria.criterion import Criterion, Summary
@@ -47,7 +47,10 @@ def grow_trees(backend: Backend, settings: Settings, seeds: list[int], verbose: 
         side=zeros,
     )
     with closing(Progress(settings.max_depth)) if verbose else nullcontext() as progress:
-        return grow(backend, roots, settings, progress).trees()
+        grown = backend.grow(roots, partial(progress.rows, int(roots.n_rows.sum())) if progress else None)
+        return (
+            grow(backend, roots, settings, progress).trees() if grown is None else trees_of(grown, len(seeds))
+        )
 
 
 def grow(backend: Backend, level: Level, settings: Settings, progress: Progress | None = None) -> Nodes:
@@ -88,7 +91,7 @@ def grow(backend: Backend, level: Level, settings: Settings, progress: Progress 
 
 
 def _grow_subtrees(settings: Settings, backend: Backend, roots: Level) -> Tree:
-    return grow(backend, roots, settings).joined()
+    return backend.grow(roots) or grow(backend, roots, settings).joined()
 
 
 def _summarise(backend: Backend, level: Level) -> Summary:
@@ -140,7 +143,7 @@ def _frontier(criterion: Criterion, settings: Settings, level: Level, summary: S
         n_rows=level.n_rows[nodes],
         target_sums=summary.target_sums.take(nodes, axis=1).T,
         weight=summary.fixed_weight[nodes],
-        impurity=criterion.fixed_impurity(summary.impurity[nodes], scale) * summary.fixed_weight[nodes],
+        impurity=None if settings.penalised is None else criterion.removable_impurity(summary)[nodes],
         scale=scale,
         min_leaf_weight=min_leaf_weight[nodes],
         lower=lower,

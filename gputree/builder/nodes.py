@@ -74,8 +74,8 @@ class Nodes:
     def trees(self) -> list[Tree]:
         """The tree of each root, numbered level by level."""
         joined = self.joined()
-        if self._n_roots == 1 and self._kept is None and not self._grafts:
-            return [joined]
+        if self._kept is None and not self._grafts:
+            return trees_of(joined, self._n_roots)
         to_leaf = np.full(joined.node_count, self._kept is not None)
         if self._kept is not None:
             to_leaf[self._kept] = False
@@ -112,6 +112,13 @@ class Nodes:
             tree.missing_go_to_left[nodes] = missing_left
         tree.category_set[np.isnan(tree.threshold)] = np.arange(len(tree.category_offsets) - 1)
         return _grafted(tree, self._grafts) if self._grafts else tree
+
+
+def trees_of(joined: Tree, n_roots: int) -> list[Tree]:
+    """The tree of each root, from nodes that are numbered level by level."""
+    if n_roots == 1:
+        return [joined]
+    return [joined.collapse(np.zeros(joined.node_count, bool), root) for root in range(n_roots)]
 
 
 def _thresholds(splits: Splits, partition: Partition, splitter: str) -> Array:

@@ -16,6 +16,11 @@ class Progress:
         self._bar.set_postfix_str(f"{len(n_rows):,} nodes, {n_rows.sum():,} rows", refresh=False)
         self._bar.update()
 
+    def rows(self, total: int, in_leaves: int) -> None:
+        """For a backend that does not go level by level."""
+        self._bar.total, self._bar.unit = total, "row"
+        self._bar.update(in_leaves - self._bar.n)
+
     def subtrees(self, finished: Iterable[tuple[Array, Tree]], total: int) -> Iterator[tuple[Array, Tree]]:
         self.close()
         self._bar = type(self._bar)(total=total, desc="Finishing subtrees", unit="subtree")

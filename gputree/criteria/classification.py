@@ -74,6 +74,19 @@ class Classification(Criterion):
             pure=np.count_nonzero(coarse, axis=0) == self.n_outputs,
         )
 
+    def removable_impurity(self, summary: Summary) -> Array:
+        """One split cannot part many classes, so this is the score of isolating each output's largest."""
+        removable, weight = np.zeros(len(summary.weight)), summary.fixed_weight
+        for sums in np.split(summary.target_sums, self.first_target[1:]):
+            left, largest = (
+                np.where(np.arange(len(sums))[:, None] == sums.argmax(axis=0), sums, 0.0),
+                sums.max(axis=0),
+            )
+            with np.errstate(all="ignore"):
+                score = self.score(Sums(left, largest, largest), Sums(sums, weight, weight), 0.0)
+            removable += np.where(largest < weight, score, 0.0)
+        return removable
+
     def unpack(self, bins: Array) -> Sums:
         weight = bins[: self.n_classes[0]].sum(axis=0, dtype=bins.dtype)
         return Sums(bins[: self.n_targets], weight, bins[-1] if self.weighted else weight)

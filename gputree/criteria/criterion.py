@@ -194,9 +194,10 @@ class Criterion(ABC):
         """Node values of one output, as means in fixed point."""
         return values
 
-    def fixed_impurity(self, impurity: Array, scale: Scale) -> Array:
-        """Node impurities in the units of a score, for each unit of fixed-point weight."""
-        return np.ldexp(impurity * (self.n_outputs * self.unit), scale.shift * self.degree)
+    def removable_impurity(self, summary: Summary) -> Array:
+        """What the category penalty takes its share of: weight times impurity, in the units of a score."""
+        impurity = summary.impurity * (self.n_outputs * self.unit)
+        return np.ldexp(impurity, summary.scale.shift * self.degree) * summary.fixed_weight
 
     def gain(self, score: Array, scale: Scale, total_weight: Array) -> Array:
         """Scores as impurity decreases, weighted by the node's share of its tree's rows."""

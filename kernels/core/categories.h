@@ -1,11 +1,24 @@
 // The rules of a search for a set of categories, as in gputree/backends/numpy/categories.py.
 #pragma once
-#include "types.h"
+#include "scores.h"
 
 // Up to this many categories in a node (missing is one), every set is tried.
 constexpr int MAX_ENUMERATED_CATEGORIES = 8;
 // A cut of an order has the rank `target * ORDER_RANKS + position`, and a subset that of its bits.
 constexpr i64 ORDER_RANKS = 1ll << 32;
+
+// One split cannot part many classes. So for one output's, the penalty's impurity is the score of isolating the
+// largest.
+template <class Criterion>
+PORTABLE double isolating_score(const double* sums, int n_classes, double weight) {
+    if (n_classes < 2) return 0.0;
+    int largest = 0;
+    for (int own = 1; own < n_classes; ++own) largest = sums[own] > sums[largest] ? own : largest;
+    double terms = 0.0;
+    for (int own = 0; own < n_classes; ++own)
+        terms += Criterion::term({own == largest ? sums[own] : 0.0, sums[largest]}, {sums[own], weight}, 0.0);
+    return Criterion::finish(terms, sums[largest], weight);
+}
 
 // What a penalised column's best score counts for: less the share of the node's weight times impurity that so many
 // groups would explain in noise. Minus infinity if nothing is left.

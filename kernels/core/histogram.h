@@ -69,3 +69,16 @@ struct RunningSums {
         return weight_through(bin) + (missing_left ? weight_inside(missing) : 0);
     }
 };
+
+// One bin, and what lies left of it, as the bounds read them.
+template <class Criterion>
+struct BinView {
+    const RunningSums<Criterion>& bins;
+    int bin;
+    bool missing_left;
+
+    PORTABLE double before(int target) const { return (double)bins.left(target, bin - 1, missing_left); }
+    PORTABLE double weight_before() const { return (double)bins.left_weight(bin - 1, missing_left); }
+    PORTABLE double inside(int index) const { return (double)bins.inside(index, bin); }
+    PORTABLE double weight_inside() const { return (double)bins.weight_inside(bin); }
+};

@@ -2,6 +2,8 @@
 #pragma once
 #include "types.h"
 
+constexpr double LN2 = 0.6931471805599453;
+
 // z^3/3 + z^5/5 + ..., to full precision for |z| < 0.18.
 PORTABLE double atanh_tail(double z) {
     double square = z * z, series = 1.0 / 23.0;
@@ -16,7 +18,7 @@ PORTABLE double portable_log(double x) {
     double mantissa = frexp(x, &exponent);
     if (mantissa < 0.7071067811865476) mantissa *= 2.0, exponent -= 1;
     double z = (mantissa - 1.0) / (mantissa + 1.0);
-    return exponent * 0.6931471805599453 + 2.0 * (z + atanh_tail(z));
+    return exponent * LN2 + 2.0 * (z + atanh_tail(z));
 }
 
 // u log(u / v) - u + v for v > 0, given u - v free of cancellation.

@@ -3,7 +3,7 @@
 #include "rows.h"
 #include "scores.h"
 
-// `Self` is the criterion. It supplies `spread`, and may replace `least_target` and `offset`.
+// `Self` is the criterion. It supplies `spread` and `impurity`, and may replace `least_target` and the offsets.
 template <class Self, class SumType>
 struct Regression {
     using Sum = SumType;
@@ -15,11 +15,12 @@ struct Regression {
     PORTABLE static double least_target(const Targets&, i64, int, int) { return 0.0; }
     // What a unit of weight adds to a target sum to undo the shift of its origin, where that matters.
     PORTABLE static double offset(const Targets&, int, int) { return 0.0; }
+    PORTABLE static double choose_offset(double, double, int) { return 0.0; }
     PORTABLE static double max_target(const Targets& targets, int node) { return targets.scale.max_target[node]; }
 
     PORTABLE static double fixed_target(const Targets& targets, i64 row, int node, int output) {
         double origin = targets.scale.origin[targets.at(node, output)];
-        return ldexp(targets.values[targets.at(row, output)] - origin, targets.scale.shift[node]);
+        return scaled(targets.values[targets.at(row, output)] - origin, targets.scale.shift[node]);
     }
 
     PORTABLE static Sum row_weight(const Targets& targets, i64 row, int node) { return (Sum)targets.weight(row, node); }
@@ -35,7 +36,7 @@ struct Regression {
         double weight = targets.weight(row, node);
         for (int output = 0; output < dims.n_outputs; ++output) {
             double amount = weighed_target(targets, row, node, output, weight);
-            double excess = ceil(amount - weight * targets.scale.mean[targets.at(node, output)]);
+            double excess = rounded_up(amount - weight * targets.scale.mean[targets.at(node, output)]);
             add(output, (Sum)amount);
             if (excess > 0.0) add(dims.n_outputs + output, (Sum)excess);
         }
@@ -66,11 +67,11 @@ struct Regression {
         if (number == 0) return {0.0, 0.0};
         excess += bin.weight * mean * 0x1p-50;  // what rounding took from the rows' expected sums
         if (number == 1) {
-            double steep = fmin(excess * max_target / fmax(max_target - mean, 0.0), bin.target);
+            double steep = lesser(excess * max_target / greater(max_target - mean, 0.0), bin.target);
             return {steep, steep / max_target};
         }
-        double idle = fmax((excess - bin.target + bin.weight * mean) / mean, 0.0);
-        return {0.0, fmin(idle, bin.weight - bin.target / max_target)};
+        double idle = greater((excess - bin.target + bin.weight * mean) / mean, 0.0);
+        return {0.0, lesser(idle, bin.weight - bin.target / max_target)};
     }
 
     PORTABLE static double weighed_target(const Targets& targets, i64 row, int node, int output, double weight) {

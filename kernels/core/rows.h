@@ -49,21 +49,21 @@ struct Targets {
 
     PORTABLE double unrounded_weight(i64 row, int node) const {
         if (!dims.weighted) return 1.0;
-        return dims.whole ? weights[row] : ldexp(weights[row], scale.weight_shift[node]);
+        return dims.whole ? weights[row] : scaled(weights[row], scale.weight_shift[node]);
     }
 
     PORTABLE double weight(i64 row, int node) const {
-        return dims.weighted ? fmax(rint(unrounded_weight(row, node)), 1.0) : 1.0;
+        return dims.weighted ? greater(rounded(unrounded_weight(row, node)), 1.0) : 1.0;
     }
 
     // Whole weights multiply a rounded value, so that they act exactly as repeated rows.
     PORTABLE double weigh(double value, double weight, double least) const {
-        return dims.whole ? fmax(rint(value), least) * weight : fmax(rint(weight * value), least);
+        return dims.whole ? greater(rounded(value), least) * weight : greater(rounded(weight * value), least);
     }
 
     PORTABLE Words words(i64 row, int node, double value, double least) const {
-        double rounded = weight(row, node), coarse = weigh(value, rounded, least);
-        if (dims.whole) return {coarse, rint((value - fmax(rint(value), least)) * FINE) * rounded};
-        return {coarse, rint((unrounded_weight(row, node) * value - coarse) * FINE)};
+        double own = weight(row, node), coarse = weigh(value, own, least);
+        if (dims.whole) return {coarse, rounded((value - greater(rounded(value), least)) * FINE) * own};
+        return {coarse, rounded((unrounded_weight(row, node) * value - coarse) * FINE)};
     }
 };

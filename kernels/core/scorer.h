@@ -52,7 +52,7 @@ struct Scorer {
     PORTABLE bool leaves_allow(int left_rows, int right_rows, double left_weight, double right_weight,
                                int spare) const {
         if ((left_rows < right_rows ? left_rows : right_rows) - spare < frontier.min_samples_leaf) return false;
-        return !frontier.min_leaf_weight || fmin(left_weight, right_weight) >= frontier.min_leaf_weight[node];
+        return !frontier.min_leaf_weight || lesser(left_weight, right_weight) >= frontier.min_leaf_weight[node];
     }
 
     PORTABLE bool allows(int left_rows, double left_weight) const {
@@ -61,8 +61,8 @@ struct Scorer {
 
     PORTABLE bool is_monotonic(Part left, Part right) const {
         double left_mean = left.target / left.weight, right_mean = right.target / right.weight;
-        return (left_mean - right_mean) * direction <= 0.0 && fmin(left_mean, right_mean) >= frontier.lower[node] &&
-               fmax(left_mean, right_mean) <= frontier.upper[node];
+        return (left_mean - right_mean) * direction <= 0.0 && lesser(left_mean, right_mean) >= frontier.lower[node] &&
+               greater(left_mean, right_mean) <= frontier.upper[node];
     }
 
     PORTABLE double term(int target, Part left) const {
@@ -88,50 +88,51 @@ struct Scorer {
 
     // Given the node's best score, a bound below this cannot win.
     PORTABLE double needed(double best) const {
-        return fmax(best * (1.0 - RELATIVE_MARGIN) - frontier.margin[node], 0.0);
+        return greater(best * (1.0 - RELATIVE_MARGIN) - frontier.margin[node], 0.0);
     }
 
     // A loose, cheap test, from the furthest that each target's sum can stray from its expected value.
-    PORTABLE bool could_reach(double needed, const RunningSums<Criterion>& bins, int bin, bool missing_left) const {
-        double before = (double)bins.left_weight(bin - 1, missing_left), inside = (double)bins.weight_inside(bin);
-        double squares = 0.0;
+    // `bin` is a `BinView`, or has its methods.
+    template <class Bin>
+    PORTABLE bool could_reach(double needed, const Bin& bin) const {
+        double before = bin.weight_before(), inside = bin.weight_inside(), squares = 0.0;
         for (int target = 0; target < dims.n_targets; ++target) {
             if (sums[target] == 0.0) continue;
-            double mean = sums[target] / weight, start = bins.left(target, bin - 1, missing_left) - before * mean;
-            double end = start + (bins.inside(target, bin) - inside * mean), rise = most_excess(bins, bin, target);
-            double furthest = fmax(start + rise, rise - end);
+            double mean = sums[target] / weight, start = bin.before(target) - before * mean;
+            double end = start + (bin.inside(target) - inside * mean), rise = most_excess(bin, target, mean);
+            double furthest = greater(start + rise, rise - end);
             squares += Criterion::weigh_square(furthest * furthest, mean, offset(target));
         }
-        double balance = fmin(before * (weight - before), (before + inside) * (weight - before - inside));
+        double balance = lesser(before * (weight - before), (before + inside) * (weight - before - inside));
         return squares * weight >= needed * balance;
     }
 
     // The most that any cut inside a bin can score. The part of the bin that goes left lies within a polygon. Each
     // target's term is convex, so it peaks at a corner, and the peaks add up to a bound.
-    PORTABLE double bound(const RunningSums<Criterion>& bins, int bin, bool missing_left) const {
-        double before_weight = (double)bins.left_weight(bin - 1, missing_left);
-        double inside_weight = (double)bins.weight_inside(bin);
+    template <class Bin>
+    PORTABLE double bound(const Bin& bin) const {
+        double before_weight = bin.weight_before(), inside_weight = bin.weight_inside();
         double max_target = Criterion::max_target(frontier.targets, node), peaks = 0.0;
         for (int target = 0; target < dims.n_targets; ++target) {
             if (sums[target] == 0.0) continue;
-            Part before = {(double)bins.left(target, bin - 1, missing_left), before_weight};
-            Part inside = {(double)bins.inside(target, bin), inside_weight};
+            Part before = {bin.before(target), before_weight}, inside = {bin.inside(target), inside_weight};
             Part after = Part{sums[target], weight}.minus(before).minus(inside);
-            double mean = sums[target] / weight, excess = most_excess(bins, bin, target), peak = 0.0;
+            double mean = sums[target] / weight, excess = most_excess(bin, target, mean), peak = 0.0;
             NO_UNROLL
             for (int corner = 0; corner < 2 * Criterion::N_CORNERS; ++corner) {
                 Part part = Criterion::corner(corner / 2, inside, excess, mean, max_target), rest = inside.minus(part);
                 Part left = before.plus(corner % 2 ? rest : part), right = after.plus(corner % 2 ? part : rest);
-                peak = fmax(peak, Criterion::side_score(left, mean, offset(target)) +
-                                      Criterion::side_score(right, mean, offset(target)));
+                double term = Criterion::side_score(left, mean, offset(target)) +
+                              Criterion::side_score(right, mean, offset(target));
+                peak = greater(term, peak);
             }
             peaks += peak;
         }
         return peaks;
     }
 
-    PORTABLE double most_excess(const RunningSums<Criterion>& bins, int bin, int target) const {
-        auto inside = [&](int index) { return bins.inside(index, bin); };
-        return Criterion::most_excess(dims, target, sums[target] / weight, inside);
+    template <class Bin>
+    PORTABLE double most_excess(const Bin& bin, int target, double mean) const {
+        return Criterion::most_excess(dims, target, mean, [&](int index) { return bin.inside(index); });
     }
 };

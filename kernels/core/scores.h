@@ -15,6 +15,10 @@ struct Part {
 PORTABLE double imbalance(Part left, Part right) { return left.target * right.weight - right.target * left.weight; }
 
 struct SquaredScore {
+    // A score grows with this power of the targets' scale, and is in this many units of the impurity.
+    static constexpr int DEGREE = 2;
+    static constexpr double UNIT = 1.0;
+
     PORTABLE static double term(Part left, Part total, double) {
         double gap = imbalance(left, total.minus(left));
         return gap * gap;
@@ -27,7 +31,7 @@ struct SquaredScore {
     // One side's part of a target's score, to within the rounding margin; 0 for a side of no weight.
     PORTABLE static double side_score(Part side, double mean, double) {
         double deviation = side.target - side.weight * mean;
-        return deviation * deviation / fmax(side.weight, 1e-300);
+        return deviation * deviation / greater(side.weight, 1e-300);
     }
 
     // Weighs squared deviations so that their sum is no less than the score.
@@ -35,6 +39,9 @@ struct SquaredScore {
 };
 
 struct DivergenceScore {
+    static constexpr int DEGREE = 1;
+    static constexpr double UNIT = 1.0;
+
     PORTABLE static double term(Part left, Part total, double offset) {
         Part right = total.minus(left);
         double mean = total.target / total.weight + offset, difference = imbalance(left, right) / total.weight;
@@ -46,7 +53,7 @@ struct DivergenceScore {
 
     PORTABLE static double side_score(Part side, double mean, double offset) {
         double target = side.target + side.weight * offset, expected = side.weight * (mean + offset);
-        return target * log(fmax(target, 1e-300) / fmax(expected, 1e-200)) - (target - expected);
+        return target * log(greater(target, 1e-300) / greater(expected, 1e-200)) - (target - expected);
     }
 
     // Pearson's chi-square.

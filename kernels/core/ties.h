@@ -2,13 +2,20 @@
 #pragma once
 #include "types.h"
 
-// The order of features at a node, as in gputree/backends/hashing.py. Lower comes first.
-PORTABLE u64 feature_priority(u64 path, int feature) {
-    u64 state = path + (feature + 2ull) * 0x9E3779B97F4A7C15ull;
+// The hashes of gputree/backends/hashing.py.
+constexpr u64 HASH_STEP = 0x9E3779B97F4A7C15ull;
+
+PORTABLE u64 mix(u64 state) {
+    state += HASH_STEP;
     state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9ull;
     state = (state ^ state >> 27) * 0x94D049BB133111EBull;
-    return (state ^ state >> 31) >> 32 << 32 | (u32)feature;
+    return state ^ state >> 31;
 }
+
+PORTABLE u64 feature_hash(u64 path, int feature) { return mix(path + (feature + 1ull) * HASH_STEP); }
+
+// The order of features at a node. Lower comes first.
+PORTABLE u64 feature_priority(u64 path, int feature) { return feature_hash(path, feature) >> 32 << 32 | (u32)feature; }
 
 // Among equal scores the fewest present rows on the left win, then missing on the right.
 PORTABLE i64 numeric_rank(int present_left, bool missing_left) { return 2ll * present_left + missing_left; }

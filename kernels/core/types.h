@@ -23,6 +23,11 @@ typedef long long i64;
 #ifdef __CUDACC_RTC__
 PORTABLE i64 bits_of(double value) { return __double_as_longlong(value); }
 PORTABLE double double_of(i64 bits) { return __longlong_as_double(bits); }
+PORTABLE double lesser(double a, double b) { return fmin(a, b); }
+PORTABLE double greater(double a, double b) { return fmax(a, b); }
+PORTABLE double rounded(double value) { return rint(value); }
+PORTABLE double rounded_up(double value) { return ceil(value); }
+PORTABLE double scaled(double value, int shift) { return ldexp(value, shift); }
 #else
 PORTABLE i64 bits_of(double value) {
     i64 bits;
@@ -33,6 +38,18 @@ PORTABLE double double_of(i64 bits) {
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
+}
+// A host compiler would call its library for each of these. Only `a` may be NaN, and gives way to `b`.
+PORTABLE double lesser(double a, double b) { return a < b ? a : b; }
+PORTABLE double greater(double a, double b) { return a > b ? a : b; }
+// Up to 2^52, with halves to even.
+PORTABLE double rounded(double value) {
+    double large = copysign(0x1p52, value);
+    return value + large - large;
+}
+PORTABLE double rounded_up(double value) { return rounded(value) + (rounded(value) < value ? 1.0 : 0.0); }
+PORTABLE double scaled(double value, int shift) {
+    return shift < -1022 || shift > 1023 ? ldexp(value, shift) : value * double_of((i64)(shift + 1023) << 52);
 }
 #endif
 

@@ -2,9 +2,13 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <limits>
 #include <string>
 
+#include "bin.h"
+#include "grow.h"
 #include "predict.h"
+#include "steps.h"
 
 namespace py = pybind11;
 
@@ -65,9 +69,258 @@ py::array_t<i64> predict(py::handle tree, const py::array& X, int n_threads, i64
     return leaves;
 }
 
+// Holds the arrays that C++ points into.
+class Arrays {
+   public:
+    // Null for None.
+    template <class T>
+    const T* read(py::handle array) {
+        return array.is_none() ? nullptr : (const T*)held_.emplace_back(array.cast<Array<T>>()).data();
+    }
+
+    // An array to be written in place, which must not be a copy.
+    template <class T>
+    T* write(py::handle array) {
+        if (!py::isinstance<py::array_t<T, py::array::c_style>>(array))
+            throw py::type_error("An output has the wrong type or order.");
+        return (T*)held_.emplace_back(array.cast<py::array>()).mutable_data();
+    }
+
+    void* sums(py::handle histogram, const Problem& problem) {
+        py::object sums = histogram.attr("sums");
+        return problem.targets.labels && !problem.targets.dims.weighted ? (void*)write<int>(sums) : write<i64>(sums);
+    }
+
+    NodeRows nodes(py::handle rows) {
+        return {write<int>(rows.attr("order")), read<i64>(rows.attr("start")), read<i64>(rows.attr("n_rows")),
+                (i64)py::len(rows.attr("start"))};
+    }
+
+    Scale scale(py::handle scale) {
+        auto field = [&](const char* name) { return read<double>(scale.attr(name)); };
+        return {read<int>(scale.attr("weight_shift")),
+                read<int>(scale.attr("shift")),
+                field("max_target"),
+                field("origin"),
+                field("offset"),
+                field("highest"),
+                field("mean")};
+    }
+
+    Bins bins(py::handle bins) {
+        Bins own;
+        if (bins.is_none()) return own;
+        const i64 *edges = read<i64>(bins.attr("edges")), *offsets = read<i64>(bins.attr("offsets"));
+        own.offsets.assign(offsets, offsets + py::len(bins.attr("offsets")));
+        std::transform(edges, edges + own.offsets.back(), std::back_inserter(own.edges), value_of);
+        return own;
+    }
+
+   private:
+    std::vector<py::array> held_;
+};
+
+template <class T>
+T attribute(py::handle object, const char* name, T if_none = T()) {
+    py::object value = object.attr(name);
+    return value.is_none() ? if_none : value.cast<T>();
+}
+
+// The rows of a `CpuBackend`. Its arguments are the records of the same names in Python.
+class Rows {
+   public:
+    Rows(py::handle data, py::handle settings, py::handle criterion, py::handle plan)
+        : X_(data.attr("X")),
+          memory_(attribute<i64>(plan, "limit", std::numeric_limits<i64>::max())),
+          binned_(memory_) {
+        for (py::handle count : criterion.attr("n_classes")) {
+            first_target_.push_back((int)output_of_target_.size());
+            output_of_target_.insert(output_of_target_.end(), count.cast<int>(), (int)first_target_.size() - 1);
+            problem_.max_classes = std::max(problem_.max_classes, count.cast<int>());
+        }
+        py::object targets = data.attr("targets"), tuning = plan.attr("tuning");
+        bool regression = attribute<int>(criterion, "n_ranges");
+        Dimensions dims = {(int)first_target_.size(),
+                           (int)output_of_target_.size(),
+                           criterion.attr("n_classes")[py::int_(0)].cast<int>(),
+                           attribute<int>(criterion, "n_bin_sums"),
+                           attribute<int>(criterion, "n_node_sums"),
+                           attribute<bool>(criterion, "weighted"),
+                           attribute<bool>(criterion, "whole")};
+        problem_.targets = {regression ? nullptr : arrays_.read<int>(targets),
+                            regression ? arrays_.read<double>(targets) : nullptr,
+                            arrays_.read<double>(data.attr("weights")),
+                            first_target_.data(),
+                            output_of_target_.data(),
+                            {},
+                            dims};
+        problem_.X = matrix_of(X_), problem_.n_rows = (int)X_.shape(0), problem_.n_features = (int)X_.shape(1);
+        problem_.criterion = attribute<std::string>(criterion, "name");
+        std::string splitter = attribute<std::string>(settings, "splitter");
+        problem_.splitter = splitter == "best"   ? Splitter::BEST
+                            : splitter == "hist" ? Splitter::HIST
+                                                 : Splitter::RANDOM;
+        problem_.max_bins = attribute<int>(settings, "max_bins");
+        problem_.max_features = std::min(attribute(settings, "max_features", problem_.n_features), problem_.n_features);
+        problem_.max_leaf_nodes = attribute<int>(settings, "max_leaf_nodes");
+        problem_.rules = {attribute(settings, "max_depth", std::numeric_limits<int>::max()),
+                          attribute<i64>(settings, "min_samples_split"), attribute<i64>(settings, "min_samples_leaf"),
+                          attribute<double>(settings, "min_weight_fraction_leaf"),
+                          attribute<double>(settings, "min_impurity_decrease")};
+        problem_.n_categories = arrays_.read<i64>(settings.attr("n_categories"));
+        problem_.penalised = arrays_.read<u8>(settings.attr("penalised"));
+        problem_.monotonic = arrays_.read<i8>(settings.attr("monotonic"));
+        auto size = [&](const char* name) { return attribute<i64>(tuning, name); };
+        problem_.tuning = {size("histogram_bytes"),
+                           size("cache_bytes"),
+                           size("spare_bytes"),
+                           size("refine_rows"),
+                           size("small_node_rows"),
+                           size("block_cells"),
+                           attribute<int>(plan, "threads")};
+    }
+
+    // Gives the tree that `allocate` made. `progress` may be None.
+    py::object grow(py::handle level, py::handle order, py::handle bins, py::handle allocate, py::handle progress) {
+        Arrays arrays;
+        Growth growth;
+        auto numbers = [&](const char* name) { return arrays.read<double>(level.attr(name)); };
+        const i64 *n_rows = arrays.read<i64>(level.attr("n_rows")), *depth = arrays.read<i64>(level.attr("depth"));
+        const u64* path = arrays.read<u64>(level.attr("path"));
+        const double *tree_weight = numbers("tree_weight"), *lower = numbers("lower"), *upper = numbers("upper");
+        for (size_t i = 0, count = py::len(level.attr("n_rows")); i < count; ++i)
+            growth.roots.push_back({(int)n_rows[i], (int)depth[i], path[i], tree_weight[i], {lower[i], upper[i]}});
+        growth.rows = arrays.write<int>(order);
+        growth.poll = [&](i64 rows_in_leaves) {
+            py::gil_scoped_acquire gil;
+            poll_signals();
+            if (!progress.is_none()) progress(rows_in_leaves);
+        };
+        py::object tree;
+        growth.allocate = [&](i64 n_nodes, i64 n_sets, i64 n_codes) {
+            py::gil_scoped_acquire gil;
+            tree = allocate(n_nodes, n_sets, n_codes);
+            auto whole = [&](const char* name) { return arrays.write<i64>(tree.attr(name)); };
+            auto real = [&](const char* name) { return arrays.write<double>(tree.attr(name)); };
+            return GrownTree{whole("children_left"),
+                             whole("children_right"),
+                             whole("feature"),
+                             whole("category_set"),
+                             whole("category_offsets"),
+                             whole("n_node_samples"),
+                             real("threshold"),
+                             real("value"),
+                             real("impurity"),
+                             real("weighted_n_node_samples"),
+                             arrays.write<u8>(tree.attr("missing_go_to_left")),
+                             arrays.write<u8>(tree.attr("float32_ties")),
+                             arrays.write<int>(tree.attr("category_codes"))};
+        };
+        Bins own = arrays.bins(bins);
+        {
+            py::gil_scoped_release no_gil;
+            ::grow(problem_, memory_, std::move(own), growth);
+        }
+        return tree;
+    }
+
+    // Gives the codes, and each bin's least and greatest key.
+    py::tuple encode(py::handle bins) {
+        bins_ = Arrays().bins(bins);
+        run([&](Fit& fit) { ::encode(fit, binned_); });
+        py::array_t<i64> low(bins_.edges.size()), high(bins_.edges.size());
+        for (size_t bin = 0; bin < bins_.edges.size(); ++bin) {
+            bool empty = binned_.low[bin] > binned_.high[bin];
+            low.mutable_at(bin) = empty ? EMPTY_LOW : key_of(binned_.low[bin]);
+            high.mutable_at(bin) = empty ? EMPTY_HIGH : key_of(binned_.high[bin]);
+        }
+        return py::make_tuple(py::array_t<u8>({X_.shape(0), X_.shape(1)}, binned_.codes.data(), py::cast(this)), low,
+                              high);
+    }
+
+    // The other steps fill the record that they are given.
+
+    void target_ranges(py::handle rows, py::handle ranges) {
+        Arrays arrays;
+        auto field = [&](const char* name) { return arrays.write<double>(ranges.attr(name)); };
+        run(::target_ranges, arrays.nodes(rows), field("low"), field("high"), field("weight"));
+    }
+
+    void node_sums(py::handle rows, py::handle scale, py::handle sums) {
+        Arrays arrays;
+        run(::node_sums, arrays.nodes(rows), arrays.scale(scale), arrays.write<i64>(sums));
+    }
+
+    void feature_ranges(py::handle rows, const Array<int>& features, py::handle ranges) {
+        Arrays arrays;
+        run(::feature_ranges, arrays.nodes(rows), features.data(), (int)features.shape(1),
+            arrays.write<i64>(ranges.attr("low")), arrays.write<i64>(ranges.attr("high")),
+            arrays.write<bool>(ranges.attr("has_missing")));
+    }
+
+    void histogram(py::handle rows, py::handle scale, const Array<int>& features, py::handle histogram) {
+        Arrays arrays;
+        run(::histogram, arrays.nodes(rows), arrays.scale(scale), features.data(), (int)features.shape(1),
+            arrays.sums(histogram, problem_), (i64)histogram.attr("sums").cast<py::array>().shape(1));
+    }
+
+    void refine(py::handle rows, py::handle scale, py::handle bins, py::handle histogram) {
+        Arrays arrays;
+        auto field = [&](const char* name) { return arrays.read<i64>(bins.attr(name)); };
+        OpenBins open = {field("node"),
+                         field("feature"),
+                         field("low"),
+                         field("high"),
+                         arrays.read<u64>(bins.attr("shift")),
+                         (i64)py::len(bins.attr("node"))};
+        run(::refine, arrays.nodes(rows), arrays.scale(scale), open, arrays.sums(histogram, problem_),
+            arrays.write<i64>(histogram.attr("low")), arrays.write<i64>(histogram.attr("high")));
+    }
+
+    void partition(py::handle rows, py::handle splits, py::handle record) {
+        Arrays arrays;
+        NodeRows nodes = arrays.nodes(rows);
+        auto field = [&](const char* name) { return arrays.read<i64>(splits.attr(name)); };
+        const i64 *feature = field("feature"), *rank = field("rank"), *cut = field("cut");
+        const i64* offsets = arrays.read<i64>(splits.attr("categories").attr("offsets"));
+        const int* codes = arrays.read<int>(splits.attr("categories").attr("codes"));
+        std::vector<Split> own;
+        for (i64 i = 0; i < nodes.count; ++i)
+            own.push_back(
+                {0.0, 0, rank[i], (int)feature[i], value_of(cut[i]), {codes + offsets[i], codes + offsets[i + 1]}});
+        run(partition_nodes, nodes, std::cref(own), arrays.write<i64>(record));
+    }
+
+   private:
+    template <class Step, class... Arguments>
+    void run(Step step, Arguments... arguments) {
+        py::gil_scoped_release no_gil;
+        Fit fit(problem_, memory_, bins_, binned_, poll_signals);
+        step(fit, arguments...);
+    }
+
+    py::array X_;
+    Arrays arrays_;
+    std::vector<int> first_target_, output_of_target_;
+    Problem problem_ = {};
+    Budget memory_;
+    Bins bins_;
+    BinnedRows binned_;
+};
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
     module.attr("SOURCE_DIGEST") = static_cast<const char*>(SOURCE_DIGEST);
     module.def("find_leaves", predict);
+    py::class_<Rows>(module, "Rows")
+        .def(py::init<py::handle, py::handle, py::handle, py::handle>())
+        .def("grow", &Rows::grow)
+        .def("encode", &Rows::encode)
+        .def("target_ranges", &Rows::target_ranges)
+        .def("node_sums", &Rows::node_sums)
+        .def("feature_ranges", &Rows::feature_ranges)
+        .def("histogram", &Rows::histogram)
+        .def("refine", &Rows::refine)
+        .def("partition", &Rows::partition);
 }

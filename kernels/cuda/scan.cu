@@ -60,10 +60,11 @@ __device__ inline bool is_open(const Scorer<Criterion>& scorer, const RunningSum
                                int n_missing, double needed) {
     for (int missing_left = 0; missing_left <= (n_missing > 0); ++missing_left) {
         int before = bins.rows_through(bin - 1) + missing_left * n_missing;
+        BinView<Criterion> view = {bins, bin, missing_left != 0};
         // A cut inside leaves at least one of the bin's rows on each side.
         if (scorer.leaves_allow(before + n_rows, scorer.n_rows - before, bins.left_weight(bin, missing_left),
                                 scorer.weight - bins.left_weight(bin - 1, missing_left), 1) &&
-            scorer.could_reach(needed, bins, bin, missing_left) && scorer.bound(bins, bin, missing_left) >= needed)
+            scorer.could_reach(needed, view) && scorer.bound(view) >= needed)
             return true;
     }
     return false;

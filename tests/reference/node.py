@@ -58,6 +58,21 @@ class Node:
             losses = self._half_deviance(self.y, self.centred, 1.0)
         return (self.w @ losses).mean() / self.w.sum()
 
+    def removable_impurity(self):
+        """Times the weight: all of it, or of classes, the most that isolating one removes in each output."""
+        if not self.classifies:
+            return self.impurity() * self.w.sum()
+        removed = 0.0
+        for labels in self.y.T:
+            sums = np.bincount(labels, self.w)
+            sums = sums[sums > 0]
+            lines = np.column_stack([sums, sums, np.diag(sums)])
+            if len(sums) > 1:
+                rests = np.array([np.delete(lines, one, axis=0).sum(axis=0) for one in range(len(sums))])
+                total = lines.sum(axis=0, keepdims=True)
+                removed += (self._purity(lines) + self._purity(rests) - self._purity(total)).max()
+        return removed / self.n_outputs
+
     def gains(self, left, right):
         """Weight times the fall in impurity, in the units of `w`, for each pair of sums of lines."""
         return (self._purity(left) + self._purity(right) - self._purity(self.total)) / self.n_outputs

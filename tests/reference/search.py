@@ -81,7 +81,7 @@ class Search:
             return 0.0
         if n_groups == self.node.n_rows:
             return np.inf
-        return self.node.impurity() * self.node.w.sum() * (n_groups - 1) / (self.node.n_rows - 1)
+        return self.node.removable_impurity() * (n_groups - 1) / (self.node.n_rows - 1)
 
     def _promised_gain(self, feature, groups, has_missing):
         task = self.task

@@ -1,19 +1,175 @@
 """The compiled CPU backend. Only import this once `status.why_unusable` has found no fault."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
 
 from gputree.arrays import AnyArray, Array
+from gputree.backends.bins import MAX_BINS, Bins
 from gputree.backends.cpu import _native  # type: ignore[attr-defined]
-from gputree.backends.numpy.backend import NumpyBackend
+from gputree.backends.histogram import Histogram, OpenBins, empty_ranges
+from gputree.backends.interface import FeatureRanges, Frontier, Level, Partition, Splits
+from gputree.backends.numpy.backend import NumpyBackend, costs_of
+from gputree.backends.numpy.bin import Codes
+from gputree.backends.numpy.partition import NodeRows
 from gputree.backends.placement import to_host
+from gputree.backends.plan import Plan, Sizes, Tuning, too_little, tuned
+from gputree.backends.search import features_of
+from gputree.criteria.criterion import Criterion, Scale, TargetRanges
 from gputree.model.tree import Tree
-from gputree.problem import Resources
+from gputree.problem import Data, Resources, Settings
+
+TUNING = Tuning(
+    histogram_bytes=2 << 20,
+    cache_bytes=64 << 20,
+    refine_rows=1 << 18,
+    small_node_rows=1024,  # for two classes and 255 bins; it is scaled to the node's classes and bins
+    small_bin_rows=1 << 13,
+    block_cells=1 << 15,
+    spare_bytes=16 << 20,  # and as many as X has
+)
+# What sorting a whole node can hold for each row, for each of its outputs, and besides.
+_SORTED_ROW_BYTES, _SORTED_OUTPUT_BYTES, _SORTED_BYTES = 88, 40, 1 << 20
 
 
 class CpuBackend(NumpyBackend):
+    """`grow` makes whole trees in C++.
+
+    The single steps serve sharded and streamed fits, for the few levels until their nodes fit in one place.
+    Those that take most of that time are compiled, and the others are NumPy's.
+    """
+
     name = "cpu"
+
+    def __init__(
+        self,
+        data: Data,
+        settings: Settings,
+        plan: Plan,
+        criterion: Criterion | None = None,
+        bins: Bins | None = None,
+    ) -> None:
+        super().__init__(data, settings, plan, criterion, bins)
+        self._rows = _native.Rows(self._data, settings, self.criterion, plan)
+
+    def grow(self, roots: Level, progress: Callable[[int], None] | None = None) -> Tree:
+        # The exact splitter chooses bins of its own, and only if they would pay.
+        bins = self.bins if self._settings.splitter == "hist" else None
+        return self._rows.grow(roots, self._level.order, bins, self._empty_tree, progress)
+
+    def _empty_tree(self, n_nodes: int, n_sets: int, n_codes: int) -> Tree:
+        n_classes = self._settings.n_classes
+        return Tree(
+            n_features=self._data.X.shape[1],
+            n_categories=self._settings.n_categories.astype(np.intp),
+            n_classes=np.array(n_classes, np.intp),
+            children_left=np.empty(n_nodes, np.intp),
+            children_right=np.empty(n_nodes, np.intp),
+            feature=np.empty(n_nodes, np.intp),
+            threshold=np.empty(n_nodes),
+            missing_go_to_left=np.empty(n_nodes, np.uint8),
+            float32_ties=np.empty(n_nodes, np.uint8),
+            category_set=np.empty(n_nodes, np.intp),
+            category_offsets=np.empty(n_sets + 1, np.intp),
+            category_codes=np.empty(n_codes, np.int32),
+            value=np.zeros((n_nodes, len(n_classes), max(n_classes))),
+            impurity=np.empty(n_nodes),
+            n_node_samples=np.empty(n_nodes, np.intp),
+            weighted_n_node_samples=np.empty(n_nodes),
+        )
+
+    def _encode(self) -> Codes:
+        codes, low, high = self._rows.encode(self.bins)
+        return Codes(codes, (low, high))
+
+    def _nodes(self, nodes: Array) -> NodeRows:
+        return NodeRows(self._level.order, self._level.start[nodes], self._level.n_rows[nodes])
+
+    def target_ranges(self) -> TargetRanges:
+        low = np.full((len(self.n_rows), self.criterion.n_ranges), np.inf)
+        self._rows.target_ranges(self._level, ranges := TargetRanges(low, -low, np.zeros(len(low))))
+        return ranges
+
+    def node_sums(self, scale: Scale) -> Array:
+        sums = np.zeros((self.criterion.n_words, self.criterion.n_node_sums, len(self.n_rows)), np.int64)
+        self._rows.node_sums(self._level, scale, sums)
+        return sums
+
+    def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
+        low, high = (keys.reshape(features.shape) for keys in empty_ranges(features.size))
+        ranges = FeatureRanges(low, high, np.zeros(features.shape, bool))
+        self._rows.feature_ranges(self._nodes(nodes), features, ranges)
+        return ranges
+
+    def histogram(self, frontier: Frontier) -> Histogram:
+        if frontier.thresholds is not None:
+            return super().histogram(frontier)
+        features = features_of(frontier, self._data.X.shape[1])
+        histogram = Histogram.of_nodes(self.criterion, self.bins, self._codes.ranges, features, None)
+        self._rows.histogram(self._nodes(frontier.nodes), frontier.scale, features, histogram)
+        return histogram
+
+    def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
+        histogram = Histogram.of_open_bins(self.criterion, bins.node, bins.feature)
+        self._rows.refine(self._nodes(frontier.nodes), frontier.scale, bins, histogram)
+        return histogram
+
+    def partition(self, nodes: Array, splits: Splits) -> Partition:
+        self._cache.next_level()
+        parents, record = self._nodes(nodes), np.empty((len(Partition._fields), len(nodes)), np.int64)
+        self._rows.partition(parents, splits, record)
+        start = np.column_stack([parents.start, parents.start + record[0]]).ravel()
+        self._level = NodeRows(
+            parents.order, start, np.column_stack([record[0], parents.n_rows - record[0]]).ravel()
+        )
+        return Partition._make(record)
 
     @classmethod
     def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> Array:
         max_bytes = min(resources.memory_limit or sys.maxsize, sys.maxsize)
         return _native.find_leaves(tree, to_host(X), min(resources.threads, len(X)), max_bytes)
+
+    @classmethod
+    def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
+        """The C++ counts what it allocates, so a fit is refused only once it has really passed its limit."""
+        limit, spare = resources.memory_limit, TUNING.spare_bytes + prod(data.X.shape) * data.X.dtype.itemsize
+        tuning = tuned(replace(TUNING, spare_bytes=spare))
+        if limit is None or limit > sys.maxsize:
+            return Plan(cls, tuning, resources.threads)
+        sizes = Sizes.of(data, settings)
+        costs = costs_of(sizes)
+        # Targets and weights count, because the estimator may have had to convert them.
+        free = limit - sizes.n_rows * (sizes.target_bytes + 4)
+        if limit >= costs.least:
+            plan = super().plan(data, settings, resources)
+            n_rows = min(plan.tuning.resident_rows, sizes.n_rows)
+            free -= n_rows * sizes.row_bytes if n_rows < sizes.n_rows else 0
+            tuning = _within(tuning, sizes._replace(n_rows=n_rows), free, plan.threads).at_most(
+                resident_rows=plan.tuning.resident_rows, block_cells=plan.tuning.block_cells
+            )
+            return Plan(cls, tuning, plan.threads, free, move_bytes=(limit - costs.standing) // 2)
+        # Too little to stream in. Sorting each node afresh needs no room that grows with the features.
+        row_bytes = _SORTED_ROW_BYTES + _SORTED_OUTPUT_BYTES * len(settings.n_classes)
+        sorting = sizes.n_rows * row_bytes + _SORTED_BYTES + 512 * sizes.n_node_sums
+        tuning = _within(tuning, sizes, free, 1)
+        if free >= sorting:
+            tuning = tuning.at_most(spare_bytes=free - sorting)
+        refusal = too_little(min(costs.least, limit - free + sorting), limit, "this fit")
+        return Plan(cls, tuning, 1, free, refusal)
+
+
+def _within(tuning: Tuning, sizes: Sizes, free: int, threads: int) -> Tuning:
+    """The codes come first, if they fit. A third of the rest may go to what only saves time."""
+    free -= 4 * sizes.n_rows
+    codes = (sizes.n_rows + 32 * min(sizes.n_rows, MAX_BINS)) * sizes.n_features
+    codes *= codes <= free
+    rest = max(free - codes, 0)
+    return tuning.at_most(
+        spare_bytes=codes + rest // 3,
+        histogram_bytes=1 + rest // (16 * threads),
+        cache_bytes=rest // 16,
+        refine_rows=1 + rest // (256 * threads),
+    )

@@ -44,7 +44,7 @@ class Scorer:
             upper=frontier.upper if bounded else None,
             monotonic=settings.monotonic,
             penalised=settings.penalised,
-            impurity=None if settings.penalised is None else frontier.impurity,
+            impurity=frontier.impurity,
         )
         self.penalty = PENALTY(**{name: arrays.pop(name) for name in PENALTY.fields})
         self.struct = FRONTIER(

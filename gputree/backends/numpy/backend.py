@@ -79,24 +79,30 @@ class NumpyBackend(LocalBackend):
         self.criterion = criterion or CRITERIA[settings.criterion].of(
             settings.n_classes, None if weights is None else whole_total(weights)
         )
-        self.bins = bins or choose_bins(sort_sample(X, rows[sample_positions(len(rows))]), settings)
+        self._given_bins, self._sample = bins, rows[sample_positions(len(rows))]
         self.start(rows, np.array([len(rows)]))
 
     def start(self, rows: Array, n_rows: Array) -> None:
         self._level = NodeRows(rows, np.cumsum(n_rows) - n_rows, n_rows)
-        self._cache = HostCache(self, self._tuning)
+        vars(self).pop("_cache", None)
 
     def close(self) -> None:
         vars(self).clear()
 
     @cached_property
+    def bins(self) -> Bins:  # type: ignore[override]
+        return self._given_bins or choose_bins(sort_sample(self._data.X, self._sample), self._settings)
+
+    @cached_property
+    def _cache(self) -> HostCache:
+        return HostCache(self, self._tuning)
+
+    def _encode(self) -> Codes:
+        return encode(self._data.X, self.bins, self._tuning.block_cells, self._threads)
+
+    @cached_property
     def _codes(self) -> Codes:
-        codes = encode(
-            self._data.X,
-            self.bins,
-            self._tuning.block_cells,
-            self._threads,
-        )
+        codes = self._encode()
         # Only the exact splitter looks inside a bin.
         return codes if self._settings.splitter == "best" else codes._replace(ranges=(self.bins.edges,) * 2)
 
@@ -242,19 +248,7 @@ class NumpyBackend(LocalBackend):
         if limit is None:
             return Plan(cls, tuning, resources.threads)
         sizes = Sizes.of(data, settings)
-        # Codes, the level's records, and the order of rows, which is there three times during a partition.
-        work = sizes.n_features + round(sizes.nodes_per_row * (500 + 64 * sizes.n_node_sums)) + 12
-        streamed_row = sizes.row_bytes + work
-        costs = Costs(
-            resident=sizes.n_rows * (sizes.target_bytes + work),
-            standing=sizes.n_rows * (sizes.target_bytes + 8),
-            streamed_row=streamed_row,
-            least_streamed=max(FEWEST_ROWS * streamed_row, sizes.n_rows * 8),
-            least_scratch=(2 << 20)
-            + 64 * sizes.feature_bytes
-            + 12 * sizes.wide_bytes
-            + sizes.n_features * (8 * sizes.feature_bytes + 128 * MAX_BINS),
-        )
+        costs = costs_of(sizes)
         refuse_below(costs.least, limit, "this fit")
         scratch, resident_rows = costs.divide(limit, sizes.n_rows)
         threads = max(1, min(resources.threads, scratch // max(2 * costs.least_scratch, 16 << 20)))
@@ -267,3 +261,19 @@ class NumpyBackend(LocalBackend):
             refine_rows=FEWEST_REFINED_ROWS + spare // (16 * _REFINED_SUM_BYTES),
         )
         return Plan(cls, tuning, threads)
+
+
+def costs_of(sizes: Sizes) -> Costs:
+    # Codes, the level's records, and the order of rows, which is there three times during a partition.
+    work = sizes.n_features + round(sizes.nodes_per_row * (500 + 64 * sizes.n_node_sums)) + 12
+    streamed_row = sizes.row_bytes + work
+    return Costs(
+        resident=sizes.n_rows * (sizes.target_bytes + work),
+        standing=sizes.n_rows * (sizes.target_bytes + 8),
+        streamed_row=streamed_row,
+        least_streamed=max(FEWEST_ROWS * streamed_row, sizes.n_rows * 8),
+        least_scratch=(2 << 20)
+        + 64 * sizes.feature_bytes
+        + 12 * sizes.wide_bytes
+        + sizes.n_features * (8 * sizes.feature_bytes + 128 * MAX_BINS),
+    )

@@ -53,8 +53,10 @@ def scan_categories(scorer: Scorer, histogram: Histogram, is_categorical: Array,
     own = Scorer(scorer.criterion, scorer.settings, frontier.take(node), Splits.none(len(pairs)))
     _try_subsets(own, groups, histogram.feature[pairs], block_cells)
     _try_orders(own, groups, histogram.feature[pairs])
-    counted = counted_score(own.best.score, own.frontier.impurity, groups.sizes, own.frontier.n_rows)
-    best = own.best._replace(score=np.where(charged, counted, own.best.score))
+    best, impurity = own.best, own.frontier.impurity
+    if impurity is not None:
+        counted = counted_score(best.score, impurity, groups.sizes, own.frontier.n_rows)
+        best = best._replace(score=np.where(charged, counted, best.score))
     chosen = np.flatnonzero((best.score > -np.inf) & (best.score >= scorer.best.score[node]))
     scorer.keep_best(node[chosen], _with_sets(scorer, groups.take(chosen), best.take(chosen)))
 

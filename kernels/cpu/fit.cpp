@@ -1,0 +1,52 @@
+#include "fit.h"
+
+template <class T>
+static void gather_as(const char* column, i64 row_stride, const int* rows, int count, double* values) {
+    for (int i = 0; i < count; ++i) {
+        T value;
+        memcpy(&value, column + rows[i] * row_stride, sizeof value);  // it may be unaligned
+        values[i] = (double)value;
+    }
+}
+
+void Fit::gather(const int* rows, int count, int feature, double* values) const {
+    static constexpr decltype(&gather_as<float>) BY_TYPE[] = {
+        gather_as<float>, gather_as<double>, gather_as<u8>,  gather_as<i8>,  gather_as<u16>,
+        gather_as<short>, gather_as<u32>,    gather_as<int>, gather_as<u64>, gather_as<i64>};
+    const Matrix& X = problem.X;
+    BY_TYPE[X.type]((const char*)X.data + feature * X.column_stride, X.row_stride, rows, count, values);
+}
+
+void Fit::gather_searched(const int* rows, int count, int feature, double* values) const {
+    gather(rows, count, feature, values);
+    if (problem.splitter != Splitter::HIST || problem.n_categories[feature]) return;
+    const double* edges = &bins.edges[bins.offsets[feature]];
+    for (int i = 0; i < count; ++i)
+        if (values[i] == values[i])
+            values[i] = edges[binned ? codes_of(rows[i])[feature] : bins.code_of(feature, values[i])];
+}
+
+void ValueRange::add(const double* values, int count) {
+    // Several at once, which a compiler may not make of one.
+    constexpr int LANES = 4;
+    double least[LANES] = {low, low, low, low}, greatest[LANES] = {high, high, high, high};
+    bool missing = has_missing;
+    auto take = [&](int lane, double value) {
+        least[lane] = lesser(value, least[lane]), greatest[lane] = greater(value, greatest[lane]),
+        missing |= value != value;
+    };
+    int i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; ++lane) take(lane, values[i + lane]);
+    for (; i < count; ++i) take(0, values[i]);
+    low = lesser(lesser(least[0], least[1]), lesser(least[2], least[3]));
+    high = greater(greater(greatest[0], greatest[1]), greater(greatest[2], greatest[3])), has_missing = missing;
+}
+
+void ValueRange::add(const Fit& fit, const int* rows, int n_rows, int feature) {
+    double values[BLOCK_ROWS];
+    for (int first = 0, count; first < n_rows; first += count) {
+        count = std::min(BLOCK_ROWS, n_rows - first);
+        fit.gather(rows + first, count, feature, values), add(values, count);
+    }
+}

@@ -1,0 +1,116 @@
+// The nodes of growing trees, and the arrays that they end in.
+#pragma once
+#include <deque>
+
+#include "grow.h"
+#include "simd.h"
+#include "summary.h"
+
+// It holds no value: those are summed from its rows at the end, straight into the tree.
+struct Record {
+    int* rows;
+    int n_rows;
+    int feature = -1;
+    Record* children = nullptr;  // two
+    union {
+        double threshold = 0.0;
+        i64 set;  // where its size, and then its codes, lie in its thread's `sets`
+    };
+    int thread = 0;
+    bool missing_left = false;
+    u8 float32_ties = 0;
+};
+
+// One thread's records. They are part of the tree, which a memory limit does not count.
+struct Records {
+    Record* add_children(int* rows, int n_rows, int n_left) {
+        if (blocks.empty() || blocks.back().size() + 2 > blocks.back().capacity()) {
+            blocks.emplace_back();
+            blocks.back().reserve(size_t(64) << std::min<size_t>(blocks.size(), 8));
+        }
+        std::vector<Record>& block = blocks.back();
+        for (int side : {0, 1}) {
+            Record& child = block.emplace_back();
+            child.rows = rows + side * n_left, child.n_rows = side ? n_rows - n_left : n_left;
+        }
+        n_nodes += 2;
+        return &block.back() - 1;
+    }
+
+    std::vector<std::vector<Record>> blocks;
+    std::deque<int> sets;
+    i64 n_nodes = 0, n_sets = 0;
+};
+
+// Clips each value to its node's monotonic bounds, from the roots down.
+inline void bound_values(const Problem& problem, const Growth& growth, i64 n_nodes, const GrownTree& tree) {
+    int width = problem.max_classes;
+    auto value = [&](i64 node) -> double& { return tree.value[(node + 1) * width - 1]; };
+    std::deque<Bounds> waiting;
+    for (const Root& root : growth.roots) waiting.push_back(root.bounds);
+    for (i64 node = 0; node < n_nodes; ++node, waiting.pop_front()) {
+        Bounds bounds = waiting.front();
+        if (i64 left = tree.children_left[node]; left >= 0)
+            for (bool is_right : {false, true})
+                waiting.push_back(
+                    bounds.of_child(is_right, problem.monotonic[tree.feature[node]], value(left), value(left + 1)));
+        if (bounds.clip(value(node)) == value(node)) continue;
+        value(node) = bounds.clip(value(node));
+        if (width == 2) tree.value[2 * node] = 1.0 - value(node);
+    }
+}
+
+// `node_of(thread)` gives a thread's Node, and `records_of(thread)` its Records.
+template <class NodeOf, class RecordsOf>
+void write_tree(Fit& fit, const Growth& growth, const std::vector<Record>& roots, NodeOf node_of,
+                RecordsOf records_of) {
+    const Problem& problem = fit.problem;
+    i64 n_nodes = roots.size(), n_sets = 0, n_codes = 0;
+    for (int thread = 0; thread < fit.pool.size(); ++thread) {
+        const Records& own = records_of(thread);
+        n_nodes += own.n_nodes, n_sets += own.n_sets, n_codes += own.sets.size() - own.n_sets;
+    }
+    GrownTree tree = growth.allocate(n_nodes, n_sets, n_codes);
+    std::vector<const Record*> order;
+    order.reserve(n_nodes);
+    for (const Record& root : roots) order.push_back(&root);
+    std::vector<i64> runs = {0};  // of nodes with about equal work
+    i64 n_outputs = problem.targets.dims.n_outputs, cells = 0;
+    tree.category_offsets[0] = n_sets = n_codes = 0;
+    for (i64 node = 0; node < n_nodes; ++node) {
+        if (node + 16 < (i64)order.size()) prefetch(order[node + 16]);
+        const Record& record = *order[node];
+        bool is_leaf = !record.children, by_set = !is_leaf && problem.n_categories[record.feature];
+        tree.children_left[node] = is_leaf ? -1 : order.size();
+        tree.category_set[node] = by_set ? n_sets : -1;
+        if (!is_leaf) order.push_back(record.children), order.push_back(record.children + 1);
+        if (by_set) {
+            auto set = records_of(record.thread).sets.begin() + record.set;
+            std::copy_n(set + 1, *set, tree.category_codes + n_codes);
+            tree.category_offsets[++n_sets] = n_codes += *set;
+        }
+        if ((cells += (record.n_rows + 32) * n_outputs) >= 2 * problem.tuning.block_cells || node == n_nodes - 1)
+            runs.push_back(node + 1), cells = 0, fit.pool.check(0);
+    }
+    fit.pool.for_each(0, runs.size() - 1, [&](i64 run, int thread) {
+        auto& summed = node_of(thread);
+        for (i64 node = runs[run]; node < runs[run + 1]; ++node) {
+            if (node + 16 < n_nodes) prefetch(order[node + 16]), prefetch(order[node + 8]->rows);
+            const Record& record = *order[node];
+            bool is_leaf = !record.children;
+            tree.children_right[node] = is_leaf ? -1 : tree.children_left[node] + 1;
+            tree.feature[node] = is_leaf ? -2 : record.feature;
+            tree.threshold[node] = is_leaf                       ? -2.0
+                                   : tree.category_set[node] < 0 ? record.threshold
+                                                                 : value_of(MISSING_KEY);
+            tree.missing_go_to_left[node] = record.missing_left, tree.float32_ties[node] = record.float32_ties;
+            tree.n_node_samples[node] = record.n_rows;
+            summed.template sum<true>(record.rows, record.n_rows);
+            auto [weight, impurity] = summed.describe([&](int output, int label, double value) {
+                tree.value[(node * n_outputs + output) * problem.max_classes + label] = value;
+            });
+            tree.weighted_n_node_samples[node] = weight, tree.impurity[node] = impurity;
+        }
+    });
+    if (problem.monotonic) bound_values(problem, growth, n_nodes, tree);
+}
