@@ -39,7 +39,7 @@ class Tuning:
     small_node_rows: int
     # An open bin of at most this many rows is sorted instead of histogrammed again.
     small_bin_rows: int
-    # NumPy: cells that one call handles. CPU: the fewest that repay another thread. CUDA: cells in one upload.
+    # NumPy: cells that one call handles. CPU: the fewest that repay a thread. CUDA: cells in one upload.
     block_cells: int
     # CUDA: shared memory for one histogram block. What does not fit is summed in global memory.
     shared_bytes: int = 0

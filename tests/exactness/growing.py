@@ -28,6 +28,7 @@ PATHS = {
     "histogram large open bins": HISTOGRAMS | {"small_bin_rows": 20},
     "small blocks": {"small_node_rows": 16, "block_cells": 100},
     "global histograms": HISTOGRAMS | {"shared_bytes": 1},
+    "nothing to spare": {"spare_bytes": 0},
     "streamed": {"resident_rows": 200},
     "few features a block": HISTOGRAMS | {"shared_bytes": 2048},
 }
