@@ -47,13 +47,15 @@ def open_cluster(flags: ClusterFlags, path: Path, dialect: Dialect) -> Iterator[
     from gputree.cli.partitioned import PartitionedTable
 
     table = PartitionedTable(path, dialect)
-    with _join(distributed, flags.scheduler) if flags.scheduler else _start(distributed, flags.workers):
+    client = _join(distributed, flags.scheduler) if flags.scheduler else _start(distributed, flags.workers)
+    # A default client that fails to connect would leave Dask's settings pointing at no client.
+    with client, client.as_current():
         yield table
 
 
 def _join(distributed: Any, address: str) -> Any:
     try:
-        client = distributed.Client(address)
+        client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CommandError(
             f"--scheduler {address}: cannot connect ({error}); it takes tcp://HOST:PORT"
@@ -68,6 +70,7 @@ def _join(distributed: Any, address: str) -> Any:
 def _start(distributed: Any, n_workers: int | None) -> Any:
     client = distributed.Client(
         n_workers=n_workers,
+        set_as_default=False,
         # A task's error comes back to this process, which tells it in one line.
         silence_logs=logging.CRITICAL,
         # Even with no dashboard, the scheduler would take the port of any other cluster here.

@@ -139,3 +139,9 @@ def test_a_stray_cell_outside_the_sample_is_named(folder, client, monkeypatch):
 def test_refusals(folder, tmp_path, line, message):
     (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
     assert message in folder.error(f"fit --target y {line}")
+
+
+def test_a_failed_connection_leaves_dasks_scheduler_as_it_was(folder):
+    with dask.config.set(scheduler="sync"):
+        folder.error("fit data --target y --scheduler tcp://127.0.0.1:port")
+        assert dask.config.get("scheduler") == "sync"

@@ -115,6 +115,4 @@ def test_a_worker_that_comes_in_time_is_used(cluster):
 
 
 def test_a_score_needs_no_client():
-    # Dask's setting outlives its clients if an earlier test left one half connected.
-    with dask.config.set(scheduler=None):
-        assert new_model().fit(ROWS, LABELS).score(X, Y) == 1
+    assert new_model().fit(ROWS, LABELS).score(X, Y) == 1
