@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gputree.arrays import AnyArray, Array
-from gputree.model.category_sets import NARROW_CATEGORIES
 
 # Row numbers are 32-bit on the device.
 MAX_ROWS = 2**31 - 1
@@ -47,11 +46,6 @@ class Settings:
     seed: int = 0  # 0 to 2**64 - 1
     # bool[features]: the categorical ones whose gain is charged for their number of values. None if none is.
     penalised: Array | None = None
-
-    @property
-    def wide(self) -> Array:
-        """bool[features]: those with more categories than a byte can number."""
-        return self.n_categories > NARROW_CATEGORIES
 
 
 @dataclass(frozen=True)

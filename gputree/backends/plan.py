@@ -13,6 +13,7 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.bins import MAX_BINS
 from gputree.criteria import CRITERIA
+from gputree.model.category_sets import is_wide
 from gputree.problem import MAX_ROWS, Data, Settings
 
 Result = TypeVar("Result")
@@ -141,7 +142,7 @@ class Sizes(NamedTuple):
             row_bytes=whole,
             target_bytes=whole - n_features * data.X.dtype.itemsize,
             feature_bytes=MAX_BINS * criterion.bin_bytes,
-            wide_bytes=min(n_rows, int(settings.n_categories[settings.wide].max(initial=0)))
+            wide_bytes=min(n_rows, int(settings.n_categories[is_wide(settings.n_categories)].max(initial=0)))
             * (criterion.bin_bytes + SORTING_BYTES),
             n_node_sums=criterion.n_node_sums * criterion.n_words,
             nodes_per_row=min(widest / n_rows, _NODES_PER_ROW),

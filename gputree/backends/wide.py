@@ -14,6 +14,7 @@ from gputree.backends.interface import Backend, Frontier, Splits, best_splits
 from gputree.backends.keys import MISSING_KEY
 from gputree.backends.plan import SORTING_BYTES, slices_by_cost
 from gputree.criteria import Criterion
+from gputree.model.category_sets import is_wide
 from gputree.problem import Settings
 
 
@@ -24,7 +25,7 @@ def wide_batches(
 
     In one batch all nodes have at least as many rows as their feature has categories, or none has.
     """
-    if not (wide := settings.wide).any():
+    if not (wide := is_wide(settings.n_categories)).any():
         return
     if frontier.features is None:
         places, features = np.divmod(np.arange(len(frontier.nodes) * wide.sum()), wide.sum())

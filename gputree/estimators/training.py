@@ -35,7 +35,7 @@ from gputree.estimators import inputs
 from gputree.estimators.class_weights import apply_class_weights, class_weight_tables
 from gputree.estimators.parameters import make_settings, most_leaves
 from gputree.exceptions import ManyClassesWarning, warn
-from gputree.model.column import Column
+from gputree.model.column import Column, are_plain
 from gputree.problem import MAX_CLASSES, Data, Settings
 
 # Integer labels this close together are numbered through a table, with no sort.
@@ -154,7 +154,9 @@ def encode_rows(rows: TrainingRows, plan: FitPlan) -> Data:
             targets[:, output] = numbers[targets[:, output]]
     if plan.class_weights is not None:
         weights = apply_class_weights(plan.class_weights, targets, weights)
-    return Data(encode(rows.table.dense(), plan.columns), targets, weights)
+    table = rows.table.dense()
+    as_it_is = table.matrix is not None and are_plain(plan.columns)
+    return Data(table.matrix if as_it_is else encode(table, plan.columns), targets, weights)
 
 
 def find_support(data: Data, criterion: str) -> Support:

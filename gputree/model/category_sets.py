@@ -78,6 +78,10 @@ class CategorySets:
         return search
 
 
+def is_wide(n_categories: Array) -> Array:
+    return n_categories > NARROW_CATEGORIES
+
+
 def runs(starts: Array, sizes: Array) -> Array:
     """The integers from each start on, so many of each, one run after another."""
     ends = np.cumsum(sizes)

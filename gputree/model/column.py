@@ -1,5 +1,6 @@
 """What the numbers in one feature stand for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -29,3 +30,8 @@ class Column:
     def codes(self) -> dict[Any, int]:
         """The code of each category."""
         return {value: code for code, value in enumerate(self.categories)}
+
+
+def are_plain(columns: Iterable[Column]) -> bool:
+    """Whether a matrix of numbers holds these columns as it is, and so needs no encoding."""
+    return all(column.kind in ("number", "boolean") for column in columns)

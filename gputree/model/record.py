@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.arrays import Array
-from gputree.model.column import Column
+from gputree.model.column import Column, are_plain
 from gputree.model.tree import Tree
 
 
@@ -52,8 +52,7 @@ class Record:
     @cached_property
     def takes_numbers_as_they_are(self) -> bool:
         """Whether no column of a matrix needs recoding, so that predicting one row need not look at each."""
-        kinds = {column.kind for column in self.input_columns}
-        return kinds <= {"number", "boolean"} and not self.notation.missing_codes
+        return are_plain(self.input_columns) and not self.notation.missing_codes
 
     @cached_property
     def unused(self) -> frozenset[int]:

@@ -39,6 +39,7 @@ from gputree.backends.search import features_of, finer_bytes
 from gputree.backends.wide import keep_wide, wide_batches
 from gputree.criteria import CRITERIA
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges
+from gputree.model.category_sets import is_wide
 from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
@@ -151,7 +152,7 @@ class CudaBackend(LocalBackend):
     def _search_small_nodes(self, scorer: Scorer, places: Array) -> None:
         """Values are sorted. Categories and random thresholds have few bins, so they still get histograms."""
         frontier, categorical = scorer.frontier, self._settings.n_categories > 0
-        narrow = categorical & ~self._settings.wide
+        narrow = categorical & ~is_wide(self._settings.n_categories)
         if frontier.features is None:
             self._sort(scorer, places, np.flatnonzero(~categorical)[None])
             self._sum_and_scan(scorer, places, np.flatnonzero(narrow)[None])
@@ -224,7 +225,7 @@ class CudaBackend(LocalBackend):
     @_on_device
     def scan(self, frontier: Frontier, histogram: Histogram, best: Splits) -> tuple[Splits, Array]:
         scorer, still_open = Scorer(self._rows, frontier, best), []
-        if self._settings.wide[histogram.feature].all():
+        if is_wide(self._settings.n_categories)[histogram.feature].all():
             found = scan_wide(scorer, histogram, upload_histogram(histogram))
             return keep_wide(frontier, best, [found]), np.empty(0, np.intp)
         costs = np.diff(histogram.offsets) * (self.criterion.bin_bytes + 16)

@@ -13,7 +13,7 @@ from gputree.backends.cuda.structs import CANDIDATE, FRONTIER, OPEN_PAIR, PENALT
 from gputree.backends.cuda.transfer import int32, upload
 from gputree.backends.hashing import FEATURE_BITS, priority
 from gputree.backends.interface import NO_FEATURE, Frontier, Splits, best_splits
-from gputree.model.category_sets import CategorySets
+from gputree.model.category_sets import CategorySets, is_wide
 
 _SCAN_EDGES, _FIND_BEST, _KEEP_BEST, _FIND_OPEN_BINS = (
     Kernel("scan.cu", name) for name in ("scan_edges", "find_best", "keep_best", "find_open_bins")
@@ -30,7 +30,8 @@ class Scorer:
         self.rows, self.frontier, self._criterion = rows, frontier, rows.criterion
         settings, n_nodes = rows.settings, len(frontier.nodes)
         self._is_categorical = settings.n_categories > 0
-        self._has_narrow, self._standing = (self._is_categorical & ~settings.wide).any(), best
+        self._has_narrow = (self._is_categorical & ~is_wide(settings.n_categories)).any()
+        self._standing = best
         bounded = settings.monotonic is not None
         self.targets = rows.targets(frontier.scale)
         arrays = upload(

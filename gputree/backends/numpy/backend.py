@@ -35,6 +35,7 @@ from gputree.backends.search import Batch, HostCache, features_of, finer_histogr
 from gputree.backends.wide import keep_wide, search_wide, wide_batches
 from gputree.criteria import CRITERIA
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges, whole_total
+from gputree.model.category_sets import is_wide
 from gputree.model.tree import Tree, cell_reader
 from gputree.problem import Data, Resources, Settings
 
@@ -70,7 +71,7 @@ class NumpyBackend(LocalBackend):
             X, np.ascontiguousarray(targets), None if weights is None else np.ascontiguousarray(weights)
         )
         self._settings, self._tuning, self._threads = settings, plan.tuning, plan.threads
-        self._categorical, self._wide = settings.n_categories > 0, settings.wide
+        self._categorical, self._wide = settings.n_categories > 0, is_wide(settings.n_categories)
         # A row takes several cells for each output.
         self._block_rows = plan.tuning.block_cells // (4 * len(settings.n_classes))
         rows = (
