@@ -111,3 +111,12 @@ def test_collapse_extracts_any_root_from_nodes_in_any_order(tree, rows, root):
     leaves = [documented_leaf(tree, row, root) for row in rows[0]]
     assert_array_equal(subtree.predict(rows[0]), tree.value[leaves, 0])
     assert_array_equal(subtree.category_set[subtree.category_set >= 0], np.arange(subtree.n_category_sets))
+
+
+@pytest.mark.parametrize("use", [lambda tree, X: tree.apply(X), lambda tree, X: tree.max_depth])
+@pytest.mark.parametrize("to", [0, 2])
+def test_a_tree_edited_into_a_cycle_is_refused(tree, rows, use, to):
+    left, right = tree.children_left.copy(), tree.children_right.copy()
+    left[2] = right[2] = to
+    with pytest.raises(ValueError, match="malformed: node 2 has a child that is out of range"):
+        use(replace(tree, children_left=left, children_right=right), rows[0])

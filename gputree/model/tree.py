@@ -127,7 +127,9 @@ class Tree:
         while len(level):
             yield level
             inner = level[self.children_left[level] != LEAF]
-            level = np.column_stack([self.children_left[inner], self.children_right[inner]]).ravel()
+            children = np.column_stack([self.children_left[inner], self.children_right[inner]])
+            _check_progress(inner[:, None], children)
+            level = children.ravel()
 
     def parents(self) -> Array:
         """Each node's parent; -1 for the root."""
@@ -212,6 +214,7 @@ class Tree:
         cells = cell_reader(block)
         rows, nodes = np.arange(len(block)), np.zeros(len(block), np.intp)
         while len(rows):
+            before = nodes.copy()
             for _ in range(_LEVELS_BETWEEN_CHECKS):
                 values = cells(rows, np.maximum(self.feature.take(nodes), 0))
                 # Children are neighbours and follow their parent, so a row at a leaf stays there.
@@ -221,6 +224,7 @@ class Tree:
             leaves[rows] = nodes
             walking = np.flatnonzero(self.children_left.take(nodes) != LEAF)
             rows, nodes = rows.take(walking), nodes.take(walking)
+            _check_progress(before.take(walking), nodes)
 
     def predict(self, X: Any) -> Array:
         """The `value` of each row's leaf, without the axis of outputs if there is one output."""
@@ -273,6 +277,13 @@ class LeftCategories:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array([self[number] for number in range(len(self))], dtype)
+
+
+def _check_progress(nodes: Array, below: Array) -> None:
+    """Every walk ends if children come after their parent. Those of an edited tree may not."""
+    if (stuck := below <= nodes).any():
+        node = np.broadcast_to(nodes, stuck.shape)[stuck][0]
+        raise ValueError(f"The tree is malformed: node {node} has a child that is out of range.")
 
 
 def _as_matrix(X: Any, n_features: int) -> Any:
