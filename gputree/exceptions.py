@@ -2,9 +2,13 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # A warning is about the line that called into these, even through a pipeline or a search.
 _LIBRARIES = {"gputree", "sklearn", "joblib", "contextlib", "functools"}
+_silent = ContextVar("silent", default=False)
 
 
 class GputreeWarning(UserWarning):
@@ -41,7 +45,19 @@ class ExportWarning(GputreeWarning):
 
 def warn(message: str, category: type[GputreeWarning]) -> None:
     """Warn at the caller's line. Python's `skip_file_prefixes` does this from 3.12 on."""
+    if _silent.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For our own fits to parts of the user's rows. `catch_warnings` would silence other threads too."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gputree
 from gputree import DecisionTreeClassifier
-from gputree.exceptions import ColumnNamesWarning, ManyClassesWarning
+from gputree.exceptions import ColumnNamesWarning, ManyClassesWarning, UnseenCategoryWarning
 
 ROWS = np.arange(60)
 
@@ -50,3 +50,12 @@ def test_every_class_is_documented():
     manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
     classes = {name for name in vars(gputree.exceptions) if name.endswith("Warning")}
     assert set(re.findall(r"`(\w+Warning)`", manual)) - {"UserWarning", "RuntimeWarning"} == classes
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scoring", [None, "f1"])
+def test_the_folds_of_a_fit_do_not_warn_but_its_predictions_do(scoring):
+    X, y = pd.DataFrame({"name": [f"n{row}" for row in range(100)]}), np.arange(100) % 2
+    model = gputree.DecisionTreeClassifierCV(ccp_alphas=[0], scoring=scoring).fit(X, y)
+    with pytest.warns(UnseenCategoryWarning):
+        model.predict(X + "x")

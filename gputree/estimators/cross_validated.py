@@ -18,6 +18,7 @@ from gputree.estimators.base import BaseTree
 from gputree.estimators.classifier import BaseClassifier, DecisionTreeClassifier
 from gputree.estimators.regressor import BaseRegressor, DecisionTreeRegressor
 from gputree.estimators.training import TrainingRows, prepare_fit, read_training_rows
+from gputree.exceptions import silenced
 from gputree.model import pruning
 from gputree.model.tree import Tree
 
@@ -66,9 +67,10 @@ class BaseTreeCV(BaseTree):
             # A fold alone might take a column of text for another kind than all rows do.
             by_sets = [column.kind == "category" and not column.ordered for column in plan.columns]
             alike = copy(self).set_params(categorical_features=by_sets)
-            scores = np.array(
-                [alike._score_fold(rows, weights, fold, tree, alphas, scorer) for fold in folds]
-            )
+            with silenced():
+                scores = np.array(
+                    [alike._score_fold(rows, weights, fold, tree, alphas, scorer) for fold in folds]
+                )
         means = scores.mean(axis=0)
         best = _last_best(means)
         found = {
