@@ -16,6 +16,7 @@ from gputree.columns.frames import levels_of
 from gputree.columns.kinds import (
     AMOUNT,
     ANY_DATE,
+    ANY_MONTH,
     NUMBER_STYLES,
     WITH_UNIT,
     decoded,
@@ -28,7 +29,7 @@ from gputree.model.column import Kind
 
 DATE_ORDERS = ["%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%d %B %Y"]
 DATE_FORMATS = [order.replace(" ", mark) for order in DATE_ORDERS for mark in "/-. "]
-DATE_FORMATS += ["%b %d, %Y", "%B %d, %Y"]
+DATE_FORMATS += ["%b %d, %Y", "%B %d, %Y", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%b-%Y", "%B %Y", "%B-%Y"]
 TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 DATES_TRIED = 1000
 
@@ -44,6 +45,13 @@ def column_of(source: SourceTable, name: str, kept_words: Collection[object] = (
     text = cells.trimmed(column) if source.is_text else column
     words = [*source.missing_words, *cells.spellings(text, numbers, source.dialect.point)]
     return cells.without_words(text, [word for word in words if word not in kept_words])
+
+
+def as_measures(source: SourceTable, text: Cells) -> Cells:
+    """Among numbers, booleans and dates NA can only be a gap, even where it is a value among words."""
+    if not (source.is_text and source.dialect.no_default_missing):
+        return text
+    return cells.without_words(text, cells.DEFAULT_MISSING)
 
 
 def in_order(source: SourceTable, name: str, values: Cells) -> Cells | None:
@@ -101,7 +109,7 @@ def _date_formats(text: Cells, stray: str) -> list[str]:
 def _advice(text: Cells, cell: str, kind: str, dialect: Dialect) -> str:
     if kind == "datetime" and cells.parse_date(cell, dialect.date_format):
         return "give a time zone offset to all of its dates or to none"
-    if kind == "datetime" and re.fullmatch(ANY_DATE, cell, re.I):
+    if kind == "datetime" and re.fullmatch(f"{ANY_DATE}|{ANY_MONTH}", cell, re.I):
         # A cell in ISO's form that no format reads is a wrong date, such as 30 February.
         example = [] if re.fullmatch(cells.ISO_DATE, cell) else ["%d/%m/%Y"]
         if formats := _date_formats(text, cell) or example:

@@ -48,7 +48,11 @@ class Dialect:
         list[str] | None, option(metavar="WORD", help="One more word for a missing value. Repeatable.")
     ] = None
     no_default_missing: Annotated[
-        bool, option("--no-default-missing", help=f"Read these as ordinary text: {' '.join(DEFAULT_MISSING)}")
+        bool,
+        option(
+            "--no-default-missing",
+            help=f"Among words and labels, these are values: {' '.join(DEFAULT_MISSING)}",
+        ),
     ] = False
 
     def __post_init__(self) -> None:

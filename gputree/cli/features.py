@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.converting import column_of, convert, in_order, kind_of_text_in
+from gputree.cli.converting import as_measures, column_of, convert, in_order, kind_of_text_in
 from gputree.cli.flags import help_panel
 from gputree.cli.messages import flag, listed, quoted, warn
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
 from gputree.columns.cells import Cells
 from gputree.columns.kinds import FEWEST_IDENTIFIERS, decoded, is_identifier, is_string, kind_of
+from gputree.columns.profile import check_category_limit
 from gputree.export.wording import counted
 from gputree.model.column import Kind
 
@@ -96,10 +97,11 @@ def _codes(source: SourceTable, text: Cells) -> Cells:
 
 
 def _read_text(source: SourceTable, name: str, text: Cells, numeric: bool) -> Feature:
-    kind = "number" if numeric else kind_of_text_in(source, name, text)
+    measures = as_measures(source, text)
+    kind = "number" if numeric else kind_of_text_in(source, name, measures)
     if kind != "category":
         way_out = "" if numeric else f"use {flag('--categorical', name)} or {flag('--drop', name)}"
-        return _measure(source, name, kind, convert(source, name, text, kind, way_out))
+        return _measure(source, name, kind, convert(source, name, measures, kind, way_out))
     doubt = _doubt_of_numbers(source, name, text)
     if is_identifier(text):
         remark = f"an identifier ({pc.count_distinct(text).as_py():,} distinct texts; --categorical keeps it)"
@@ -130,8 +132,9 @@ def _with_words_kept(source: SourceTable, name: str, text: Cells) -> Cells:
 
 def _category(source: SourceTable, name: str, values: Cells, doubt: str = "") -> Feature:
     values = _with_words_kept(source, name, values)
-    distinct = pc.unique(values).drop_null().to_pylist()
-    warn_of_near_duplicates(source, name, values, distinct)
+    distinct = pc.unique(values).drop_null()
+    check_category_limit(len(distinct), name, 0)
+    warn_of_near_duplicates(source, name, values, distinct.to_pylist())
     gaps = _missing(source, name, values)
     return Feature(
         name, "category", values, _joined(counted(len(distinct), "value"), gaps, doubt), bool(gaps)

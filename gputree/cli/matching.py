@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.choosing import require_columns
-from gputree.cli.converting import column_of, convert, in_order
+from gputree.cli.converting import as_measures, column_of, convert, in_order
 from gputree.cli.messages import quoted, warn
 from gputree.cli.source import SourceTable
 from gputree.columns import cells
@@ -68,7 +68,7 @@ def _read_as(source: SourceTable, name: str, column: Column) -> Cells:
     if column.kind == "category" and found:
         return _categories(source, name, values, known)
     if found == "category" and column.kind != "duration":
-        return _convert(source, name, values, column.kind)
+        return _convert(source, name, as_measures(source, values), column.kind)
     if found == column.kind or {found, column.kind} == {"number", "boolean"}:
         return values
     raise source.error(

@@ -18,6 +18,9 @@ from gputree.model.record import Notation
 
 Cells: TypeAlias = pa.ChunkedArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
+YEAR, MONTH = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])"
+# It stands for its first day.
+ISO_MONTH = f"{YEAR}-{MONTH}"
 MINUS_SIGN = "\u2212"
 TRUE_OR_FALSE = "true|false"
 # Integers that are written back just as they were read.
@@ -42,8 +45,7 @@ class TextFormat:
 
     @classmethod
     def of(cls, notation: Notation) -> "TextFormat":
-        usual = CAST_GAPS if notation.no_default_missing else cls.missing
-        missing = (*usual, *(word.strip() for word in notation.missing))
+        missing = (*cls.missing, *(word.strip() for word in notation.missing))
         return cls(notation.decimal or ".", notation.thousands, notation.date_format, missing)
 
 
@@ -162,6 +164,7 @@ def parse_date(cell: str, date_format: str | None) -> datetime | None:
     if date_format:
         with suppress(ValueError, re.error):
             return datetime.strptime(cell, date_format)
+    cell += "-01" if re.fullmatch(ISO_MONTH, cell) else ""
     with suppress(ValueError):
         return datetime.fromisoformat(cell) if re.fullmatch(ISO_DATE, cell) else None
     return None

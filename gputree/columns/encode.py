@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -108,31 +107,27 @@ def _zone_error(field: Field, column: Column, position: int) -> ColumnError:
 
 
 def _category_numbers(field: Field, column: Column) -> Array:
-    if _interval(column.categories[0]) and field.kind == "category":
-        # pandas writes one interval as (0, 10] or as (0.0, 10.0].
-        known = column.codes
-        spellings = {bounds: text for text in column.categories if (bounds := _interval(text))}
+    """The work follows the rows, unless one has a category that the column lacks."""
+    (labels, positions), known = field.factors, column.codes
+    places: dict[Any, float] = {}
+    if not all(label in known for label in labels):
+        labels = _respelled(labels, column)
+        if column.ordered and field.levels:
+            places = place_new_levels(_respelled(field.levels, column), known)
+    codes = (known.get(label, places.get(label, np.nan)) for label in labels)
+    # A missing row has position -1, which finds the last entry.
+    return np.array([*codes, np.nan], np.float64 if places else np.float32)[positions]
 
-        def respelled(texts: Sequence[str]) -> tuple[str, ...]:
-            return tuple(text if text in known else spellings.get(_interval(text), text) for text in texts)
 
-        field = replace(field, texts=respelled(field.texts), levels=field.levels and respelled(field.levels))
-    codes = _codes(field, column)
-    if not column.ordered or field.levels in (None, column.categories):
-        return codes
-    places = place_new_levels(field.levels or (), column.codes)
-    labels, positions = field.factors
-    placed = np.array([*(places.get(label, np.nan) for label in labels), np.nan])[positions]
-    return np.where(np.isnan(codes), placed, codes)
+def _respelled(labels: Sequence[Any], column: Column) -> list[Any]:
+    """pandas writes one interval as (0, 10] or as (0.0, 10.0]."""
+    if not _interval(column.categories[0]):
+        return list(labels)
+    spellings = {bounds: text for text in column.categories if (bounds := _interval(text))}
+    return [label if label in column.codes else spellings.get(_interval(label), label) for label in labels]
 
 
 def _interval(label: Any) -> tuple[Any, ...]:
     """The brackets and bounds of an interval of numbers; empty for any other label."""
     found = _INTERVAL.fullmatch(label) if isinstance(label, str) else None
     return (found[1], float(found[2]), float(found[3]), found[4]) if found else ()
-
-
-def _codes(field: Field, column: Column) -> Array:
-    labels, positions = field.factors
-    # A missing row has position -1, which finds the last entry.
-    return np.array([*(column.codes.get(label, np.nan) for label in labels), np.nan], np.float32)[positions]

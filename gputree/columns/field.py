@@ -1,5 +1,6 @@
 """One input column in NumPy's terms, whichever library it came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,14 +31,20 @@ class Field:
     values: Array
     # Rows that are missing although `values` has no NaN or NaT to say so.
     absent: Array | None = None
-    texts: tuple[str, ...] = ()
+    # An Arrow array. Its strings become Python's only where categories need them.
+    texts: Any = None
     # False for plain text, which nobody has declared to be categories.
     has_categorical_dtype: bool = False
-    # The levels of an ordered categorical, lowest first, with those that no row has.
-    levels: tuple[Any, ...] | None = None
+    # Gives `levels`. A few rows seldom need them, and they may be many.
+    read_levels: Callable[[], tuple[Any, ...] | None] | None = None
     time_zone: str | None = None
-    # Whether distinct values were already lost on the way to `values`.
-    merged: bool = False
+    # The Arrow decimals that `values` were rounded from.
+    decimals: Any = None
+
+    @cached_property
+    def levels(self) -> tuple[Any, ...] | None:
+        """The levels of an ordered categorical, lowest first, with those that no row has."""
+        return self.read_levels() if self.read_levels else None
 
     @property
     def present(self) -> Array:
@@ -55,7 +62,7 @@ class Field:
         """The distinct values as plain Python objects, and each row's position among them, -1 if missing."""
         present = self.present
         if self.kind == "category":
-            return list(self.texts), np.where(present, self.values, -1)
+            return self.texts.to_pylist(), np.where(present, self.values, -1)
         distinct = np.unique(self.values[present])
         positions = np.where(present, np.searchsorted(distinct, self.values), -1)
         # A gap turns a column of integers into floats in most libraries; the categories must not change.

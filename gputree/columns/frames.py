@@ -1,6 +1,6 @@
 """Data frames and arrays of mixed cells, read column by column. Arrow's types are the common ground."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,8 @@ from gputree.columns.levels import merge_orders
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _ROWS_TO_RULE_OUT_FLOAT32 = 1024
+# So few rows of a categorical are read without the categories that they do not use.
+_FEW_ROWS = 1024
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -85,17 +87,38 @@ def _blank(n_rows: int) -> Field:
 
 
 def _series_field(series: Any, column: str) -> Field:
-    dtype = series.dtype
+    def converted(convert: Callable[[Any], Any]) -> Any:
+        try:
+            return convert(series)
+        except _CONVERSION_ERRORS as error:
+            raise _unusable(column, f"its type is {series.dtype} ({error})") from error
+
+    is_short = len(series) <= _FEW_ROWS
+    # To name the type of a Polars Enum takes a pass over its levels in Python.
+    dtype = None if is_short and series.implementation.is_polars() else series.dtype
     if dtype in (nw.Float32, nw.Float64):
         return field_of_array(series.to_numpy())
     if dtype == nw.Unknown and (cells := series.to_numpy()).dtype.kind in "biuf":
         return _cells_field(cells, column)  # pandas' sparse columns, which Arrow does not take
-    try:
-        # narwhals would join Arrow's chunks, and lose the order of levels that they list apart.
-        values = series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
-    except _CONVERSION_ERRORS as error:
-        raise _unusable(column, f"its type is {dtype} ({error})") from error
-    return arrow_field(values, column)
+    if not (is_short and series.implementation.is_pandas() and series.to_native().dtype.name == "category"):
+        return arrow_field(converted(_to_arrow), column)
+    field = arrow_field(converted(_with_used_categories), column)
+    return replace(field, read_levels=lambda: levels_of(converted(_to_arrow), column))
+
+
+def _to_arrow(series: Any) -> Any:
+    # narwhals would join Arrow's chunks, and lose the order of levels that they list apart.
+    return series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
+
+
+def _with_used_categories(series: Any) -> pa.DictionaryArray:
+    """Of a pandas categorical, whose own conversion takes every category."""
+    codes, categories = series.to_native().array.codes, series.to_native().array.categories
+    used = np.unique(codes[codes >= 0])
+    # Arrow tells the type of objects by their values, so it is always given one.
+    entries = pa.array((categories.take(used) if len(used) else categories[:1]).array)
+    entries = entries.combine_chunks() if isinstance(entries, pa.ChunkedArray) else entries
+    return pa.DictionaryArray.from_arrays(used.searchsorted(codes), entries, mask=codes < 0)
 
 
 def _cells_field(cells: Array, column: str) -> Field:
@@ -121,11 +144,11 @@ def levels_of(values: Any, column: str) -> tuple[Any, ...] | None:
 
 
 def arrow_field(values: Any, column: str) -> Field:
-    levels = levels_of(values, column)
+    chunks = values
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        return replace(_dictionary_field(values, column), levels=levels)
+        return replace(_dictionary_field(values, column), read_levels=lambda: levels_of(chunks, column))
     kind = kind_of(values.type)
     if kind is None:
         raise _unusable(column, f"its type is {values.type}")
@@ -138,9 +161,8 @@ def arrow_field(values: Any, column: str) -> Field:
     if kind == "boolean" or pa.types.is_integer(values.type):
         filled = values.fill_null(False if kind == "boolean" else 0)
         return Field(kind, filled.to_numpy(zero_copy_only=False), _nulls(values))
-    floats = decoded(values).cast(pa.float64())
-    merged = pa.types.is_decimal(values.type) and len(floats.unique()) < len(values.unique())
-    return Field(kind, floats.to_numpy(zero_copy_only=False), merged=merged)
+    floats = decoded(values).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return Field(kind, floats, decimals=values if pa.types.is_decimal(values.type) else None)
 
 
 def _entries(values: pa.DictionaryArray) -> pa.Array:
@@ -160,9 +182,8 @@ def _dictionary_field(values: Any, column: str) -> Field:
         field = arrow_field(entries.cast(pa.large_string()).take(values.indices), column)
         return replace(field, has_categorical_dtype=True)
     positions = values.indices.cast(pa.int32()).fill_null(0).to_numpy()
-    return Field(
-        "category", positions, _nulls(values), tuple(entries.to_pylist()), has_categorical_dtype=True
-    )
+    texts = entries.cast(pa.large_string())
+    return Field("category", positions, _nulls(values), texts, has_categorical_dtype=True)
 
 
 def _nulls(values: Any) -> Array | None:

@@ -41,6 +41,13 @@ DATE_STYLES = "|".join(
     ]
 )
 ANY_DATE = f"({DATE_STYLES})([T ,].*)?"
+MONTH_NAME = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|"
+    "nov(ember)?|dec(ember)?)"
+)
+ANY_MONTH = f"{cells.YEAR}[-/]{cells.MONTH}|({cells.MONTH}[-/]|{MONTH_NAME}[- ]){cells.YEAR}"
+# Where some of these are no months, the others are none either: they are codes, or seasons such as 2019-20.
+LIKE_A_MONTH = r"\d{4}[-/]\d\d|\d\d[-/]\d{4}"
 
 
 def kind_of(arrow_type: pa.DataType) -> Kind | None:
@@ -121,7 +128,10 @@ def _kind_of_values(values: Cells, rows: Cells | None, written: TextFormat) -> K
         numbers = pc.or_(numbers, cells.matches(values, WITH_UNIT))
     if _nearly_all(values, numbers, rows):
         return "number"
-    dated = _nearly_all(values, cells.matches(values, ANY_DATE), rows) or _follows_format(probe, written)
+    dates, months = cells.matches(values, ANY_DATE), cells.matches(values, ANY_MONTH)
+    if cells.first(months) >= 0 and cells.first(pc.and_not(cells.matches(values, LIKE_A_MONTH), months)) < 0:
+        dates = pc.or_(dates, months)
+    dated = _nearly_all(values, dates, rows) or _follows_format(probe, written)
     return "datetime" if dated else "category"
 
 

@@ -32,7 +32,10 @@ class ColumnProfile:
     time_zone: str | None = None
     # Rows for each category.
     counts: Counter[Any] | None = None
+    # Whether float64 merges any fractions or times.
     merges_in_float64: bool = False
+    # The distinct exact values from 2^53 on. Two that float64 merges may lie in different parts.
+    large: Array | None = None
     # A part with no value in a column says little about its kind.
     blank: bool = False
     # The levels of an ordered categorical.
@@ -40,6 +43,8 @@ class ColumnProfile:
     # Text that nobody has declared to be categories. Only all parts together settle its kind.
     text: "TextCounts | None" = None
     may_be_categories: bool = False
+    # False where the text is known to have been numbers, so that whole ones are no codes.
+    may_be_codes: bool = True
     n_rows: int = 0
 
 
@@ -130,12 +135,12 @@ def _profile(
         return replace(profile, text=TextCounts.of(field, weights), may_be_categories=bool(categorical))
     if not categorical:
         kind: Kind = "number" if field.kind == "category" else field.kind
-        return replace(profile, kind=kind, merges_in_float64=_merges_in_float64(field, name, position))
+        return replace(profile, kind=kind, merges_in_float64=_merges_in_float64(field), large=_large(field))
     if field.kind in ("datetime", "duration"):
         raise ColumnError(f"{describe(name, position)} holds dates or durations, which cannot be categories.")
     if len(field.values) > MAX_CATEGORIES:  # before each becomes a Python object
         counted = field.present if weights is None else field.present & (weights > 0)
-        _check_count(_count_distinct(field.values[counted]), name, position)
+        check_category_limit(_count_distinct(field.values[counted]), name, position)
     labels, positions = field.factors
     # Whole numbers add up alike in any order, and an integer weight counts as repeated rows do.
     rows = np.bincount(positions + 1, None if weights is None else np.ceil(weights), len(labels) + 1)[1:]
@@ -146,7 +151,7 @@ def _profile(
     return replace(profile, kind="category", counts=counts)
 
 
-def _check_count(n_categories: int, name: str | None, position: int) -> None:
+def check_category_limit(n_categories: int, name: str | None, position: int) -> None:
     if n_categories > MAX_CATEGORIES:
         raise ColumnError(
             f"{describe(name, position)} has {n_categories:,} categories, and the limit is "
@@ -159,12 +164,17 @@ def _settle(profile: ColumnProfile, position: int) -> ColumnProfile:
     if profile.text is None:
         return profile
     column = describe(profile.name, position)
-    kind = profile.text.kind(may_be_codes=profile.may_be_categories)
+    may_be_codes = profile.may_be_categories and profile.may_be_codes
+    n_values = int(np.count_nonzero(profile.text.table["weight"]))
+    # Telling the kind of so many values from all of them would take most of a minute.
+    if n_values > MAX_CATEGORIES and profile.text.sample().kind(may_be_codes=may_be_codes) == "category":
+        check_category_limit(n_values, profile.name, position)
+    kind = profile.text.kind(may_be_codes=may_be_codes)
     if kind != "category":
         return _profile(profile.text.read(kind, column), profile.name, position, 0, None)
     if not profile.may_be_categories:
         raise ColumnError(f"{column} holds text but is not among categorical_features.")
-    _check_count(int(np.count_nonzero(profile.text.table["weight"])), profile.name, position)
+    check_category_limit(n_values, profile.name, position)
     return _as_categories(profile)
 
 
@@ -172,31 +182,39 @@ def _as_categories(profile: ColumnProfile) -> ColumnProfile:
     return replace(profile, counts=profile.text.as_categories(), text=None) if profile.text else profile
 
 
-def _merges_in_float64(field: Field, name: str | None, position: int) -> bool:
-    """Whether float64 merges fractions or times. Whole numbers that it merges are refused."""
-    timed, merges = field.values.dtype.kind in "mM", field.merged
-    if timed or _exceeds_exact_integers(field.values):
-        present = field.present
-        exact = field.values[present].view(np.int64) if timed else field.values[present]
-        merges = _count_distinct(exact) > _count_distinct(field.numbers()[present].astype(np.float64))
-    if merges and not timed and np.nanmax(np.abs(field.numbers().astype(np.float64))) >= EXACT_INTEGERS:
-        raise ColumnError(
-            f"{describe(name, position)} has distinct numbers beyond 2^53 that are equal in float64, so no "
-            "split could part them. If they are identifiers, drop the column or name it as categorical; if "
-            "they are amounts, subtract an offset, or convert them to floats."
-        )
-    return merges
+def _merges_in_float64(field: Field) -> bool:
+    if field.decimals is not None:
+        n_exact = len(field.decimals.unique().drop_null())
+    elif field.values.dtype.kind in "mM":
+        n_exact = _count_distinct(field.values[field.present].view(np.int64))
+    else:
+        return False
+    return n_exact > _count_distinct(field.numbers()[field.present])
+
+
+def _large(field: Field) -> Array | None:
+    if field.decimals is None and not _exceeds_exact_integers(field.values):
+        return None
+    rows = field.present & (np.abs(field.values.astype(np.float64)) >= EXACT_INTEGERS)
+    if field.decimals is not None:
+        return field.decimals.filter(rows).unique().to_numpy(zero_copy_only=False)
+    return _distinct(field.values[rows])
 
 
 def _exceeds_exact_integers(values: Any) -> bool:
     if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
         return False
-    return max(values.max().item(), -values.min().item()) > EXACT_INTEGERS
+    return max(values.max().item(), -values.min().item()) >= EXACT_INTEGERS
+
+
+def _distinct(values: Array) -> Array:
+    """`np.unique` hashes, which for millions of values takes many times as long."""
+    ordered = np.sort(values)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
 def _count_distinct(values: Array) -> int:
-    ordered = np.sort(values)
-    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
+    return len(_distinct(values))
 
 
 def _merge(profiles: Sequence[ColumnProfile], position: int) -> ColumnProfile:
@@ -214,8 +232,12 @@ def _merge(profiles: Sequence[ColumnProfile], position: int) -> ColumnProfile:
     if len(kinds) > 1 or len({isinstance(label, str) for label in counts}) > 1:
         raise ColumnError(f"{column} is not of one kind in all parts of the table.")
     orders = [profile.levels for profile in seen if profile.levels is not None]
+    large = [profile.large for profile in seen if profile.large is not None]
+    # NumPy would join signed and unsigned integers as floats.
+    dtype = object if len({values.dtype for values in large}) > 1 else None
     return replace(
         seen[0],
+        large=_distinct(np.concatenate(large, dtype=dtype)) if large else None,
         counts=counts if first.kind == "category" else None,
         levels=merge_orders(orders, column) if orders else None,
         merges_in_float64=any(profile.merges_in_float64 for profile in seen),
@@ -223,6 +245,12 @@ def _merge(profiles: Sequence[ColumnProfile], position: int) -> ColumnProfile:
 
 
 def _column(profile: ColumnProfile, position: int) -> Column:
+    if profile.large is not None and _count_distinct(profile.large.astype(np.float64)) < len(profile.large):
+        raise ColumnError(
+            f"{describe(profile.name, position)} has distinct numbers beyond 2^53 that are equal in float64, "
+            "so no split could part them. If they are identifiers, drop the column or name it as "
+            "categorical; if they are amounts, subtract an offset, or convert them to floats."
+        )
     if profile.merges_in_float64:
         warn(
             f"{describe(profile.name, position)} has distinct values that differ only past the 15th digit, "
@@ -234,5 +262,5 @@ def _column(profile: ColumnProfile, position: int) -> Column:
         return Column(profile.name, "category", profile.levels, ordered=True)
     if not profile.counts:
         return Column(profile.name, profile.kind, time_zone=profile.time_zone)
-    _check_count(len(profile.counts), profile.name, position)
+    check_category_limit(len(profile.counts), profile.name, position)
     return Column(profile.name, "category", tuple(sorted(profile.counts)))

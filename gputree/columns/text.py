@@ -19,6 +19,7 @@ from gputree.model.record import Notation
 
 _CONVERTERS = {"number": "pandas.to_numeric", "datetime": "pandas.to_datetime", "boolean": "Series.map"}
 _LONGEST_QUOTE = 60
+_SAMPLED_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ class TextCounts:
         counts, first = np.bincount(positions, minlength=size), np.full(size, len(field.values))
         np.minimum.at(first, positions, rows)
         weight = counts if weights is None else np.bincount(positions, np.ceil(weights[rows]), size)
-        text = pa.array(field.texts, pa.large_string())
-        table = pa.table({"text": text, "rows": counts, "weight": weight.astype(float), "first": first})
-        return cls(table.filter(counts > 0))
+        table = pa.table(
+            {"text": field.texts, "rows": counts, "weight": weight.astype(float), "first": first}
+        )
+        return cls(table if counts.all() else table.filter(counts > 0))
 
     @classmethod
     def merged(cls, parts: Sequence[tuple["TextCounts", int]]) -> "TextCounts":
@@ -49,6 +51,11 @@ class TextCounts:
     def as_categories(self) -> Counter[str]:
         counted = zip(self.table["text"].to_pylist(), self.table["weight"].to_pylist(), strict=True)
         return Counter({text: int(weight) for text, weight in counted if weight})
+
+    def sample(self) -> "TextCounts":
+        """Enough of the distinct values to show what most of them are."""
+        rows = np.random.default_rng(0).integers(len(self.table), size=_SAMPLED_VALUES)
+        return TextCounts(self.table.take(np.unique(rows)))
 
     def kind(self, *, may_be_codes: bool) -> Kind:
         return kind_of_strings(
@@ -74,14 +81,14 @@ def read_text(field: Field, kind: Kind, notation: Notation, column: str) -> Fiel
     """A column of text as the kind that it had in fit."""
     present = field.present
     occurs = np.bincount(field.values[present], minlength=len(field.texts)) > 0
-    texts = pa.chunked_array([pa.array(field.texts, pa.large_string())])
+    texts = pa.chunked_array([field.texts])
     try:
         distinct = _read(pc.if_else(occurs, texts, None), kind, TextFormat.of(notation), column)
     except cells.InvalidCell as invalid:
         row = int(np.argmax(present & (field.values == invalid.index)))
+        fault = _fault(row, texts[invalid.index].as_py())
         raise ColumnError(
-            f"{column} held {PLURALS[kind]} in fit, but {_fault(row, field.texts[invalid.index])}. "
-            "Correct the cell, or make it missing."
+            f"{column} held {PLURALS[kind]} in fit, but {fault}. Correct the cell, or make it missing."
         ) from None
     absent = ~(present & distinct.present[field.values])
     return replace(distinct, values=distinct.values[field.values], absent=absent)

@@ -1,6 +1,7 @@
 """Dask collections as matching partitions of rows."""
 
 import math
+from decimal import Decimal
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, NamedTuple
@@ -39,6 +40,19 @@ def by_rows(array: dask.array.Array) -> dask.array.Array:
 def check_matrix(X: Any) -> None:
     if not isinstance(X, list) and getattr(X, "ndim", None) != 2:
         raise ValueError("X must be a Dask array or dataframe with two dimensions, rows and columns.")
+
+
+def decimal_columns(X: Any) -> set[str]:
+    """Those that `from_pandas` was given as Decimals. It makes text, in which whole ones look like codes."""
+    if isinstance(X, list | dask.array.Array):
+        return set()
+    sources = (step.operand("frame") for step in X.expr.walk() if type(step).__name__ == "FromPandas")
+    columns = (column for source in sources if source.ndim == 2 for _, column in source.items())
+    return {
+        column.name
+        for column in columns
+        if column.dtype == object and any(isinstance(cell, Decimal) for cell in column.dropna().iloc[:1])
+    }
 
 
 def match_partitions(X: Any, y: Any, sample_weight: Any) -> list[Delayed]:

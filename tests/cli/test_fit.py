@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import gputree
@@ -193,3 +194,13 @@ def test_a_label_that_may_mean_missing_is_refused_until_a_flag_says(command, wor
 @pytest.mark.parametrize("values", [["1", "2"], ["0.5", "7.25"], ["TRUE", "FALSE"]])
 def test_among_numbers_or_booleans_na_is_no_label(command, values):
     assert "left out: 4 rows" in command.fit(write_columns(x=range(12), y=[*values, "NA"] * 4)).out
+
+
+def test_na_as_a_label_and_as_a_gap_among_numbers(command):
+    x, y = [*range(8), *["NA"] * 4], ["EU"] * 4 + ["APAC"] * 4 + ["NA"] * 4
+    days = ["2024-01-01"] * 11 + ["NA"]
+    report = command.fit(write_columns(x=x, day=days, y=y), "--no-default-missing").out
+    assert "4 missing ('NA')" in report and "1 missing ('NA')" in report
+    assert command.ok("predict m t.csv").predictions == y
+    rows = pa.table({"x": list(map(str, x)), "day": days})
+    assert gputree.load("m").predict(rows).tolist() == y

@@ -31,6 +31,10 @@ KINDS = {
     "floors": (["ground", "basement", "roof", *"1234567"] * 3, "category"),
     "addresses": ([f"10.0.{k}.1" for k in range(30)], "category"),
     "only words for gaps": (["NA", "None"], "category"),
+    "months": (["2023-12", "2024-01", "NA"] * 9, "datetime"),
+    "seasons": ([f"{year}-{year - 1999:02}" for year in range(2000, 2013)], "category"),
+    "parts": (["1234-05", "1234-06"], "category"),
+    "events": (["Marathon 2020", "Junior 2021", "May 2020 sale"], "category"),
     "booleans": (["True", None, "False"], "boolean"),
     "dates": (["2024-01-01", "NaT", "2024-01-02 10:00"], "datetime"),
 }
@@ -125,3 +129,39 @@ def test_prediction_reads_text_as_the_kind_of_the_fit():
     assert_array_equal(encoded(pd.DataFrame({"x": ["8", "8.5"]}), codes)[:, 0], [1, NAN])
     with pytest.raises(ValueError, match="'x' held numbers in fit, but the row at position 2 holds 'tbd'"):
         encoded(pd.DataFrame({"x": ["1", None, "tbd"]}), numbers)
+
+
+MONTHS = pd.date_range("2022-01", periods=24, freq="MS")
+
+
+def test_a_month_is_its_first_day():
+    X, y = pd.DataFrame({"x": MONTHS.strftime("%Y-%m")}), np.arange(24) > 17
+    assert_array_equal(learn(X)[1], learn(pd.DataFrame({"x": MONTHS}))[1])
+    new = pd.DataFrame({"x": ["2024-06", "2021-06"]})
+    assert DecisionTreeClassifier().fit(X, y).predict(new).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("form", ["%Y/%m", "%m/%Y", "%b-%Y", "%B %Y"])
+def test_months_in_another_form_are_refused_until_the_form_is_given(command, form):
+    table = pd.DataFrame({"x": MONTHS.strftime(form), "y": np.arange(24) > 17})
+    with pytest.raises(ValueError, match="'x' is text that should hold dates"):
+        learn(table[["x"]])
+    table.to_csv("t.csv", index=False)
+    assert form in command.error("fit t.csv --target y")
+    assert "2 leaves" in command.fit("t.csv --date-format", form).out
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(pa.int64(), pa.int64()), (pa.int64(), pa.uint64()), (pa.decimal128(30), pa.decimal128(30))],
+    ids=str,
+)
+def test_whole_numbers_that_merge_only_across_parts_are_refused(first, second):
+    def columns(one, other):
+        parts = [pa.array([0, None, one], first), pa.array([other, 1], second)]
+        return make_columns(merge_profiles(profiled(pa.table({"x": part})) for part in parts))
+
+    assert columns(2**60, 2**60)[0].kind == columns(2**60, 2**61)[0].kind == "number"
+    for one in (2**53, 2**60):
+        with pytest.raises(ValueError, match=r"'x' has distinct numbers beyond 2\^53"):
+            columns(one, one + 1)

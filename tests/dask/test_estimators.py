@@ -63,6 +63,8 @@ def test_objects_that_dask_turns_into_text_give_the_local_tree():
     X = pd.DataFrame(
         {
             "price": [Decimal(int(cents)) / 100 for cents in rng.integers(0, 9000, 300)],
+            "rooms": [Decimal(int(rooms)) for rooms in rng.integers(0, 9, 300)],
+            "zip": pd.Series(rng.integers(0, 9, 300).astype(str), dtype=object),
             "day": [date(2024, 1, 1) + timedelta(int(days)) for days in rng.integers(0, 300, 300)],
             "paid": rng.choice([True, False, None], 300),
             "size": pd.Categorical.from_codes(np.arange(300) // 100, ["low", "medium", "high"], ordered=True),
@@ -76,6 +78,12 @@ def test_objects_that_dask_turns_into_text_give_the_local_tree():
     assert_same_tree(model.tree_, local.tree_)
     assert model._record().columns == local._record().columns
     assert model.predict(lazy).compute().tolist() == local.predict(X).tolist()
+
+
+def test_integers_that_merge_only_across_partitions_are_refused():
+    X, y = da.from_array(np.array([[0], [2**60], [2**60 + 1], [1]]), 2), da.from_array(np.arange(4) // 2, 2)
+    with pytest.raises(ValueError, match=r"beyond 2\^53"):
+        gputree.dask.DecisionTreeClassifier().fit(X, y)
 
 
 def test_lazy_predictions_apply_the_missing_codes():

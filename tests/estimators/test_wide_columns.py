@@ -5,18 +5,20 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.columns import profile
+from gputree.columns import profile, text
 from tests.trees import assert_same_tree
 
 
-def postcodes(n_values, rows_each):
+def postcodes(n_values, rows_each, n_labels=2):
     """Each has a label of its own."""
     codes = np.arange(n_values).repeat(rows_each)
-    labels = np.random.default_rng(0).integers(0, 2, n_values)
+    labels = np.random.default_rng(0).integers(0, n_labels, n_values)
     return pd.DataFrame({"postcode": [f"p{code:06}" for code in codes]}), labels[codes]
 
 
@@ -52,12 +54,20 @@ def test_a_thousand_postcodes_that_determine_the_label(backend):
     assert (model.get_n_leaves(), model.score(X, y)) == (2, 1)
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_thousand_postcodes_that_determine_ten_labels(backend, fast_emulation, criterion):
+    X, y = postcodes(1000, 10, n_labels=10)
+    tested = np.arange(len(X)) % 10 < 3
+    model = gputree.DecisionTreeClassifier(criterion=criterion, backend=backend).fit(X[~tested], y[~tested])
+    assert model.score(X[tested], y[tested]) == 1
+
+
 @pytest.mark.parametrize("estimator", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressorCV])
 @pytest.mark.parametrize(
     ("n_rows", "penalty", "winner"),
     [(256, "auto", "x"), (255, "auto", "address"), (255, True, "x"), (256, False, "address")],
 )
-@pytest.mark.filterwarnings("ignore:.* categories that fit did not see")
+@pytest.mark.filterwarnings("error")
 def test_which_columns_are_charged(estimator, n_rows, penalty, winner):
     X, y = addresses(n_rows)
     alphas = {"ccp_alphas": [0.0]} if "CV" in estimator.__name__ else {}
@@ -95,6 +105,34 @@ def test_too_many_categories_are_refused(monkeypatch):
     assert gputree.DecisionTreeClassifier().fit(*postcodes(300, 2)).get_n_leaves() == 2
     with pytest.raises(ValueError, match="'postcode' has 301 categories, and the limit is 300"):
         gputree.DecisionTreeClassifier().fit(*postcodes(301, 2))
+
+
+def test_too_many_texts_are_refused_from_a_sample_unless_they_are_numbers(monkeypatch):
+    monkeypatch.setattr(profile, "MAX_CATEGORIES", 300)
+    X, y = postcodes(200_000, 1)
+    prices = pa.table({"price": [f"{cents / 100:.2f}" for cents in range(400)]})
+    assert gputree.DecisionTreeClassifier().fit(prices, np.arange(400) > 99).get_n_leaves() == 2
+    table, read, kind_of_strings = pa.table(X), [], text.kind_of_strings
+
+    def counted(distinct, *arguments, **keywords):
+        read.append(len(distinct))
+        return kind_of_strings(distinct, *arguments, **keywords)
+
+    def fit():
+        with pytest.raises(ValueError, match="'postcode' has 200,000 categories"):
+            gputree.DecisionTreeClassifier().fit(table, y)
+
+    monkeypatch.setattr(text, "kind_of_strings", counted)
+    assert peak_bytes(fit) < 60 * len(X)  # less than the strings would take in Python
+    assert sum(read) <= 10_000
+
+
+def test_the_command_refuses_too_many_categories_before_it_reports(command, monkeypatch):
+    monkeypatch.setattr(profile, "MAX_CATEGORIES", 300)
+    X, y = postcodes(301, 1)
+    X.assign(y=y).to_csv("t.csv", index=False)
+    run = command.run("fit t.csv --target y --categorical postcode")
+    assert "'postcode' has 301 categories" in run.err and not run.out
 
 
 def test_too_many_numbers_are_refused_before_they_are_listed():
@@ -149,9 +187,37 @@ def test_nothing_takes_memory_for_sets_times_categories(many_sets, use):
     assert peak_bytes(lambda: use(model, X)) < model.tree_.n_category_sets * len(X) / 4
 
 
-@pytest.mark.parametrize("dtype", ["string", "category"])
-def test_one_row_is_predicted_without_reading_every_category(many_sets, dtype):
-    model, X = many_sets
-    row = X.astype(dtype)[7:8]
-    assert model.predict(row) == model.predict(X[:9])[7]
+ONE_ROW = {
+    "text": lambda levels: pd.DataFrame({"postcode": levels[7:8]}),
+    "categorical": lambda levels: pd.DataFrame({"postcode": pd.Categorical(levels)})[7:8],
+    "ordered objects": lambda levels: pd.DataFrame(
+        {"postcode": pd.Categorical(levels[7:8], pd.Index(levels, object), ordered=True)}
+    ),
+    "enum": lambda levels: pl.DataFrame({"postcode": levels[7:8]}, {"postcode": pl.Enum(levels)}),
+}
+
+
+@pytest.mark.parametrize("make_row", ONE_ROW.values(), ids=ONE_ROW)
+@pytest.mark.parametrize("ordered", [False, True])
+def test_one_row_is_predicted_without_reading_every_category(make_row, ordered):
+    X, y = postcodes(50_000, 1)
+    X = X.astype(pd.CategoricalDtype(ordered=ordered))
+    model = gputree.DecisionTreeClassifier(max_depth=3, category_penalty=False).fit(X, y)
+    row = make_row(X.postcode.tolist())
+    assert model.apply(row) == model.apply(X)[7]
     assert peak_bytes(lambda: model.predict(row)) < len(X)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    "categories",
+    [pd.Index(list("cab"), object), [3, 1, 2], [0.5, 2.0, 1.0], pd.interval_range(0, 3), [True, False]],
+    ids=["objects", "integers", "floats", "intervals", "booleans"],
+)
+def test_a_few_rows_of_a_categorical_are_read_as_many_are(categories, ordered):
+    codes = np.arange(2000) % (len(categories) + 1) - 1
+    X = pd.DataFrame({"x": pd.Categorical.from_codes(codes, categories, ordered)})
+    model = gputree.DecisionTreeClassifier().fit(X, codes)
+    for rows in (slice(0, 1), slice(2, 3), slice(0, 9), slice(None)):
+        assert_array_equal(model.predict(X[rows]), codes[rows])
+    assert gputree.DecisionTreeClassifier().fit(X[:9], codes[:9])._record().columns == model._record().columns
