@@ -46,6 +46,9 @@ def generated_trials() -> Iterator[Trial]:
         name = f"1,000 values x {rows_each} rows that determine one of {n_labels} labels"
         yield Trial(name, *postcodes(n_labels, rows_each), {"max_depth": 12})
     yield Trial(f"{name}, entropy", *postcodes(10, 5), {"max_depth": 12, "criterion": "entropy"})
+    X, _ = postcodes(2, 10)
+    labels = np.random.default_rng(1).integers(0, 2, (1000, 10)).repeat(10, axis=0)
+    yield Trial("1,000 values x 10 rows that determine 10 binary outputs", X, labels, {"max_depth": 12})
     yield Trial("2,000 distinct addresses beside one useful number", *addresses(1), {"max_depth": 6})
     X, y = addresses(3)
     yield Trial("the same with 3 rows an address", X, y, {"max_depth": 6})
