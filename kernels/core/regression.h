@@ -37,10 +37,10 @@ struct Regression {
         for (int output = 0; output < dims.n_outputs; ++output) {
             double amount = weighed_target(targets, row, node, output, weight);
             double excess = rounded_up(amount - weight * targets.scale.mean[targets.at(node, output)]);
-            add(output, (Sum)amount);
-            if (excess > 0.0) add(dims.n_outputs + output, (Sum)excess);
+            add(output, (Sum)(i64)amount);
+            if (excess > 0.0) add(dims.n_outputs + output, (Sum)(i64)excess);
         }
-        if (dims.weighted) add(dims.n_bin_sums - 2, (Sum)weight);
+        if (dims.weighted) add(dims.n_bin_sums - 2, (Sum)(i64)weight);
         add(dims.n_bin_sums - 1, (Sum)1);
     }
 

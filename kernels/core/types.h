@@ -48,8 +48,12 @@ PORTABLE double rounded(double value) {
     return value + large - large;
 }
 PORTABLE double rounded_up(double value) { return rounded(value) + (rounded(value) < value ? 1.0 : 0.0); }
+// With no branch, so that loops vectorise. The least factor comes first, so only the last can round a result above 0.
 PORTABLE double scaled(double value, int shift) {
-    return shift < -1022 || shift > 1023 ? ldexp(value, shift) : value * double_of((i64)(shift + 1023) << 52);
+    auto limited = [](int part) { return part < -1022 ? -1022 : part > 1023 ? 1023 : part; };
+    auto power = [](int part) { return double_of((i64)(part + 1023) << 52); };
+    int last = limited(shift), middle = limited(shift - last), first = limited(shift - last - middle);
+    return value * power(first) * power(middle) * power(last);
 }
 #endif
 

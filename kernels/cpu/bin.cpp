@@ -58,19 +58,13 @@ class Coder {
 
     void encode(const double* values, int count, u8* codes, i64 stride) {
         int found[BLOCK_ROWS];
-        for (int i = 0; i < count; ++i) found[i] = cell_of(values[i]);
-        for (int i = 0; i < count; ++i) found[i] = first_edge_[found[i]];
-        for (int step = first_step_; step > 1; step /= 2)
-            for (int i = 0; i < count; ++i) found[i] += (edges_[found[i] + step - 1] < values[i]) * step;
-        for (int i = 0; i < count; ++i) {
-            double value = values[i];
-            int code = found[i] + (edges_[found[i]] < value);
-            if (!(value >= low[code] && value <= high[code])) {
-                if (value == value) low[code] = lesser(value, low[code]), high[code] = greater(value, high[code]);
-                else code = missing_, has_missing = true;
-            }
-            codes[i * stride] = (u8)code;
-        }
+        vectorised([&] {
+            for (int i = 0; i < count; ++i) found[i] = cell_of(values[i]);
+        });
+        if (first_step_ == 1) encode_from<1>(found, values, count, codes, stride);
+        else if (first_step_ == 2) encode_from<2>(found, values, count, codes, stride);
+        else if (first_step_ <= 8) encode_from<8>(found, values, count, codes, stride);
+        else encode_from<128>(found, values, count, codes, stride);
     }
 
     double low[MAX_BINS], high[MAX_BINS];
@@ -78,6 +72,20 @@ class Coder {
 
    private:
     static constexpr int CELLS = 1024;
+
+    template <int FIRST_STEP>
+    void encode_from(const int* cells, const double* values, int count, u8* codes, i64 stride) {
+        for (int i = 0; i < count; ++i) {
+            double value = values[i];
+            size_t code = first_edge_[cells[i]];
+            for (int step = FIRST_STEP; step; step /= 2) code += (size_t)(edges_[code + step - 1] < value) * step;
+            if (!(value >= low[code] && value <= high[code])) {
+                if (value == value) low[code] = lesser(value, low[code]), high[code] = greater(value, high[code]);
+                else code = missing_, has_missing = true;
+            }
+            codes[i * stride] = (u8)code;
+        }
+    }
 
     // It never falls as the value rises. NaN is in the first cell.
     int cell_of(double value) const { return (int)lesser(greater((value - origin_) * scale_, 0.0), CELLS - 1.0); }
@@ -129,14 +137,14 @@ Bins choose_bins(Fit& fit, const int* rows, i64 n_rows) {
     return bins;
 }
 
-void encode(Fit& fit, BinnedRows& binned) {
+void encode(Fit& fit, const int* order, i64 n_rows, BinnedRows& binned) {
     const Bins& bins = fit.bins;
-    i64 n_rows = fit.problem.n_rows, n_features = fit.problem.n_features, n_bins = bins.edges.size();
+    i64 n_features = fit.problem.n_features, n_bins = bins.edges.size();
     double *low = binned.low.room(n_bins), *high = binned.high.room(n_bins);
     std::fill_n(low, n_bins, INFINITE), std::fill_n(high, n_bins, -INFINITE);
     u8* codes = binned.codes.room(n_rows * n_features);
     i64 n_groups = (n_features + GROUP_FEATURES - 1) / GROUP_FEATURES;
-    i64 n_runs = (fit.n_parts(n_rows * n_features) + n_groups - 1) / n_groups;
+    i64 n_runs = (fit.n_parts(2 * n_rows * n_features) + n_groups - 1) / n_groups;
     std::mutex mutex;
     fit.pool.for_each(0, n_groups * n_runs, [&](i64 task, int thread) {
         int first = (int)(task / n_runs * n_features / n_groups),
@@ -149,7 +157,7 @@ void encode(Fit& fit, BinnedRows& binned) {
         i64 last = (task % n_runs + 1) * n_rows / n_runs;
         for (i64 row = task % n_runs * n_rows / n_runs; row < last; row += BLOCK_ROWS) {
             int count = (int)std::min<i64>(BLOCK_ROWS, last - row);
-            for (int i = 0; i < count; ++i) rows[i] = (int)row + i;
+            for (int i = 0; i < count; ++i) rows[i] = order ? order[row + i] : (int)row + i;
             for (int feature = first; feature < end; ++feature) {
                 fit.gather(rows, count, feature, values);
                 coders[feature - first].encode(values, count, codes + row * n_features + feature, n_features);

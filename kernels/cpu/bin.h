@@ -5,5 +5,5 @@
 // Edges that suit these rows. Only the exact splitter may use them, since no choice of them changes its tree.
 Bins choose_bins(Fit& fit, const int* rows, i64 n_rows);
 
-// Codes all rows of X by the fit's bins.
-void encode(Fit& fit, BinnedRows& binned);
+// Codes these rows of X by the fit's bins, or if `order` is null, its first rows.
+void encode(Fit& fit, const int* order, i64 n_rows, BinnedRows& binned);

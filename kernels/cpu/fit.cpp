@@ -22,25 +22,14 @@ void Fit::gather_searched(const int* rows, int count, int feature, double* value
     if (problem.splitter != Splitter::HIST || problem.n_categories[feature]) return;
     const double* edges = &bins.edges[bins.offsets[feature]];
     for (int i = 0; i < count; ++i)
-        if (values[i] == values[i])
-            values[i] = edges[binned ? codes_of(rows[i])[feature] : bins.code_of(feature, values[i])];
+        if (values[i] == values[i]) values[i] = edges[bins.code_of(feature, values[i])];
 }
 
 void ValueRange::add(const double* values, int count) {
-    // Several at once, which a compiler may not make of one.
-    constexpr int LANES = 4;
-    double least[LANES] = {low, low, low, low}, greatest[LANES] = {high, high, high, high};
-    bool missing = has_missing;
-    auto take = [&](int lane, double value) {
-        least[lane] = lesser(value, least[lane]), greatest[lane] = greater(value, greatest[lane]),
-        missing |= value != value;
-    };
-    int i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (int lane = 0; lane < LANES; ++lane) take(lane, values[i + lane]);
-    for (; i < count; ++i) take(0, values[i]);
-    low = lesser(lesser(least[0], least[1]), lesser(least[2], least[3]));
-    high = greater(greater(greatest[0], greatest[1]), greater(greatest[2], greatest[3])), has_missing = missing;
+    int n_missing = 0;
+    widen_range(values, count, low, high);
+    for (int i = 0; i < count; ++i) n_missing += values[i] != values[i];
+    has_missing |= n_missing > 0;
 }
 
 void ValueRange::add(const Fit& fit, const int* rows, int n_rows, int feature) {

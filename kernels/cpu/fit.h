@@ -2,6 +2,7 @@
 #pragma once
 #include "memory.h"
 #include "problem.h"
+#include "simd.h"
 #include "sort.h"
 #include "threads.h"
 
@@ -20,6 +21,32 @@ struct Bins {
         return (int)(std::lower_bound(first, first + width(feature) - 2, value) - first);
     }
 };
+
+// Calls work(targets, node). One output of many rows is the usual case, and gets a copy whose every branch is settled,
+// so that the compiler can vectorise it.
+template <class Criterion, class Work>
+void specialised(const Targets& targets, int node, int n_rows, Work work) {
+    if (n_rows < 16 || targets.dims.n_outputs > 1) return work(targets, node);
+    auto with = [&](auto weighted, auto whole) {
+        vectorised([&] {
+            Targets own = targets;
+            own.dims.n_outputs = 1, own.dims.weighted = weighted, own.dims.whole = whole;
+            const Scale& scale = targets.scale;
+            auto field = [&](const double* values) { return Criterion::IS_REGRESSION ? values[node] : 0.0; };
+            int weight_shift = whole ? 0 : scale.weight_shift[node],
+                shift = Criterion::IS_REGRESSION ? scale.shift[node] : 0;
+            double max_target = field(scale.max_target), origin = field(scale.origin), offset = field(scale.offset);
+            double highest = field(scale.highest), mean = field(scale.mean);
+            if (Criterion::IS_REGRESSION) own.dims.n_bin_sums = 3 + weighted;
+            own.scale = {&weight_shift, &shift, &max_target, &origin, &offset, &highest, &mean};
+            work(own, 0);
+        });
+    };
+    if constexpr (Criterion::COUNTING || Criterion::IS_REGRESSION)
+        if (!targets.dims.weighted) return with(std::false_type(), std::true_type());
+    if constexpr (!Criterion::COUNTING)
+        targets.dims.whole ? with(std::true_type(), std::true_type()) : with(std::true_type(), std::false_type());
+}
 
 // One byte a cell, row by row, and the least and greatest value in each bin.
 struct BinnedRows {
@@ -131,15 +158,28 @@ struct Fit {
 
     // One feature of some rows.
     void gather(const int* rows, int count, int feature, double* values) const;
+    void prefetch_cell(int row, int feature) const {
+        prefetch((const char*)problem.X.data + row * problem.X.row_stride + feature * problem.X.column_stride);
+    }
     // The same as a search sees it: under "hist", a value stands for its bin's edge.
     void gather_searched(const int* rows, int count, int feature, double* values) const;
 
-    const u8* codes_of(int row) const { return binned.codes.data() + (i64)row * problem.n_features; }
+    // While trees grow, targets and codes lie in the order of `order`, so that every pass over a node reads on and on.
+    u8* codes_of(const int* rows) const { return binned.codes.data() + (rows - order) * problem.n_features; }
+    Targets targets_of(const int* rows) const {
+        Targets own = problem.targets;
+        i64 first = rows - order;
+        if (own.labels) own.labels += own.at(first, 0);
+        if (own.values) own.values += own.at(first, 0);
+        if (own.weights) own.weights += first;
+        return own;
+    }
 
     const Problem& problem;
     Budget& memory;
     const Bins& bins;
     const BinnedRows& binned;
+    const int* order = nullptr;  // the rows of X
     std::vector<std::unique_ptr<Scratch>> scratch;
     std::vector<double> x_log_x;  // of small counts, for entropy
     Pool pool;                    // last, so that its threads end first

@@ -6,6 +6,10 @@
 #include <utility>
 #include <vector>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "../core/types.h"
 
 // Bytes that threads take and give back.
@@ -68,6 +72,11 @@ class Buffer {
         if (!reserved_) throw std::bad_alloc();
         items_.reset(new T[count]);
         size_ = count;
+#ifdef MADV_HUGEPAGE
+        // As NumPy does: faults on small pages would take longer than filling them.
+        size_t first = (size_t)items_.get() / 4096 * 4096, bytes = count * sizeof(T);
+        if (bytes >= 4 << 20) madvise((void*)first, bytes, MADV_HUGEPAGE);
+#endif
     }
 
     Budget& budget_;

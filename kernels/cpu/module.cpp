@@ -227,7 +227,7 @@ class Rows {
     // Gives the codes, and each bin's least and greatest key.
     py::tuple encode(py::handle bins) {
         bins_ = Arrays().bins(bins);
-        run([&](Fit& fit) { ::encode(fit, binned_); });
+        run([&](Fit& fit) { ::encode(fit, nullptr, problem_.n_rows, binned_); });
         py::array_t<i64> low(bins_.edges.size()), high(bins_.edges.size());
         for (size_t bin = 0; bin < bins_.edges.size(); ++bin) {
             bool empty = binned_.low[bin] > binned_.high[bin];

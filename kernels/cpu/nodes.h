@@ -42,6 +42,10 @@ struct Records {
     i64 n_nodes = 0, n_sets = 0;
 };
 
+inline void prefetch_targets(const Targets& targets) {
+    targets.labels ? prefetch(targets.labels) : prefetch(targets.values);
+}
+
 // Clips each value to its node's monotonic bounds, from the roots down.
 inline void bound_values(const Problem& problem, const Growth& growth, i64 n_nodes, const GrownTree& tree) {
     int width = problem.max_classes;
@@ -95,7 +99,8 @@ void write_tree(Fit& fit, const Growth& growth, const std::vector<Record>& roots
     fit.pool.for_each(0, runs.size() - 1, [&](i64 run, int thread) {
         auto& summed = node_of(thread);
         for (i64 node = runs[run]; node < runs[run + 1]; ++node) {
-            if (node + 16 < n_nodes) prefetch(order[node + 16]), prefetch(order[node + 8]->rows);
+            if (node + 16 < n_nodes)
+                prefetch(order[node + 16]), prefetch_targets(fit.targets_of(order[node + 8]->rows));
             const Record& record = *order[node];
             bool is_leaf = !record.children;
             tree.children_right[node] = is_leaf ? -1 : tree.children_left[node] + 1;

@@ -2,21 +2,18 @@
 
 namespace {
 
-// Few rows are read from X itself, which they have in the cache.
-constexpr int FEWEST_CODED_ROWS = 64;
-
 // Gives the sides of one run of rows, a block at a time.
 class Router {
    public:
     Router(const Fit& fit, const Split& split, const u8* members, bool by_code)
-        : fit_(fit), split_(split), members_(members), by_code_(by_code) {
+        : fit_(fit), split_(split), members_(members) {
         if (!by_code) return;
         missing_code_ = highest_near_ = fit.bins.width(split.feature) - 1;
         if (!members) cut_code_ = fit.bins.code_of(split.feature, split.cut);
     }
 
-    void route(const int* rows, int count, u8* left) {
-        if (by_code_) return route_codes(rows, count, left);
+    void route(const int* rows, const u8* codes, int count, u8* left) {
+        if (codes) return route_codes(rows, codes + split_.feature, count, left);
         double values[BLOCK_ROWS];
         fit_.gather(rows, count, split_.feature, values);
         if (!members_) return route_values(values, count, left);
@@ -51,11 +48,10 @@ class Router {
     }
 
     // X is read only for the cut's own bin, and for the nearest bin with rows on each side of it.
-    void route_codes(const int* rows, int count, u8* left) {
-        const u8* all_codes = fit_.binned.codes.data() + split_.feature;
+    void route_codes(const int* rows, const u8* all_codes, int count, u8* left) {
         i64 stride = fit_.problem.n_features;
         u8 codes[BLOCK_ROWS], cut = (u8)cut_code_, missing = (u8)missing_code_, missing_left = split_.missing_left();
-        for (int i = 0; i < count; ++i) codes[i] = all_codes[rows[i] * stride];
+        for (int i = 0; i < count; ++i) codes[i] = all_codes[i * stride];
         int n_missing = 0;
         for (int i = 0; i < count; ++i) n_missing += codes[i] == missing;
         result.n_missing += n_missing;
@@ -72,27 +68,31 @@ class Router {
         lowest_near_ = lowest, highest_near_ = highest;
         if (n_missing == count) return;
 
-        int near[BLOCK_ROWS], places[BLOCK_ROWS], n_near = 0;
-        unsigned width = std::min<int>(highest, missing - 1) - lowest;
-        for (int i = 0; i < count; ++i) places[n_near] = i, n_near += (unsigned)(codes[i] - lowest) <= width;
-        double values[BLOCK_ROWS];
         i64 offset = fit_.bins.offsets[split_.feature];
         const double *low = &fit_.binned.low[offset], *high = &fit_.binned.high[offset];
+        // Nor is it read where each of those bins has one value.
         if (low[lowest] < high[lowest] || low[cut] < high[cut] || low[highest] < high[highest]) {
+            int near[BLOCK_ROWS], places[BLOCK_ROWS], n_near = 0;
+            unsigned width = std::min<int>(highest, missing - 1) - lowest;
+            for (int i = 0; i < count; ++i) places[n_near] = i, n_near += (unsigned)(codes[i] - lowest) <= width;
+            if (!n_near) return;
             for (int i = 0; i < n_near; ++i) near[i] = rows[places[i]];
+            double values[BLOCK_ROWS];
+            u8 sides[BLOCK_ROWS];
             fit_.gather(near, n_near, split_.feature, values);
-        } else {
-            for (int i = 0; i < n_near; ++i) values[i] = low[codes[places[i]]];
+            route_values(values, n_near, sides);
+            for (int i = 0; i < n_near; ++i) left[places[i]] = sides[i];
+            return;
         }
-        u8 sides[BLOCK_ROWS];
-        route_values(values, n_near, sides);
-        for (int i = 0; i < n_near; ++i) left[places[i]] = sides[i];
+        u8 side, cut_side = low[cut] <= split_.cut;
+        for (u8 code : {lowest, cut, highest})
+            if (code != missing && memchr(codes, code, count)) route_values(low + code, 1, &side);
+        for (int i = 0; i < count; ++i) left[i] |= (codes[i] == cut) & cut_side;
     }
 
     const Fit& fit_;
     const Split& split_;
     const u8* members_;  // one bit a category; null for a numeric split
-    const bool by_code_;
     int cut_code_ = 0, missing_code_ = 0, lowest_near_ = 0, highest_near_ = 0;
 };
 
@@ -112,53 +112,102 @@ class Members {
     const std::vector<int>& codes_;
 };
 
+// The last piece may overlap the one before, and so is read first.
+template <int PIECE>
+void swap_rows(u8* data, i64 width, const int* first, const int* second, int count) {
+    for (int i = 0; i < count; ++i) {
+        u8 *a = data + first[i] * width, *b = data + second[i] * width, last[2][PIECE], own[2][PIECE];
+        memcpy(last[0], a + width - PIECE, PIECE), memcpy(last[1], b + width - PIECE, PIECE);
+        for (i64 at = 0; at + PIECE < width; at += PIECE) {
+            memcpy(own[0], a + at, PIECE), memcpy(own[1], b + at, PIECE);
+            memcpy(a + at, own[1], PIECE), memcpy(b + at, own[0], PIECE);
+        }
+        memcpy(a + width - PIECE, last[1], PIECE), memcpy(b + width - PIECE, last[0], PIECE);
+    }
+}
+
+int count_left(const u8* goes_left, int count) {
+    int n_left = 0;
+    for (int i = 0; i < count; ++i) n_left += goes_left[i];
+    return n_left;
+}
+
+// Lists the rows of one side that lie in a range, some at a time.
+struct Strays {
+    const u8* goes_left;
+    u8 side;
+    int next, end;
+    int found[2 * BLOCK_ROWS], count = 0;
+
+    void skip(int n_strays) {
+        for (; n_strays > BLOCK_ROWS; next += BLOCK_ROWS) {
+            int n_left = count_left(goes_left + next, BLOCK_ROWS);
+            n_strays -= side ? n_left : BLOCK_ROWS - n_left;
+        }
+        while (n_strays) n_strays -= goes_left[next++] == side;
+    }
+
+    // Drops the first `used`, and finds a block of them if there are so many.
+    void refill(int used) {
+        int filled = (int)(std::copy(found + used, found + count, found) - found);
+        while (filled < BLOCK_ROWS && next < end) {
+            int i = next;
+            next += std::min(BLOCK_ROWS, end - next);
+            for (int stop = next; i < stop; ++i) found[filled] = i, filled += goes_left[i] == side;
+        }
+        count = filled;
+    }
+
+    Strays(const u8* goes_left, u8 side, int first, int end)
+        : goes_left(goes_left), side(side), next(first), end(end) {}
+};
+
 }  // namespace
 
-Partition partition(Fit& fit, int thread, const Split& split, int* rows, int n_rows, int* spare, u8* goes_left) {
+Partition route(Fit& fit, int thread, const Split& split, const int* rows, const u8* codes, int n_rows, u8* goes_left) {
     i64 n_categories = fit.problem.n_categories[split.feature];
     std::vector<u8>& bits = fit.scratch[thread]->members;
     const std::vector<int> none;
     Members members(bits, n_categories ? split.categories : none, n_categories);
-    bool by_code = fit.binned && n_rows >= FEWEST_CODED_ROWS && !fit.problem.is_wide(split.feature);
-
-    // Leaves a run's left rows at its start, and its right ones at the same place in `spare`.
-    auto divide = [&](int first, int end, int own_thread) {
-        Router router(fit, split, n_categories ? bits.data() : nullptr, by_code);
-        int *lefts = rows + first, *rights = spare + first;
-        u8 own_sides[BLOCK_ROWS];
-        for (int start = first, count; start < end; start += count) {
-            count = std::min(BLOCK_ROWS, end - start);
-            u8* left = goes_left ? goes_left + start : own_sides;
-            router.route(rows + start, count, left);
-            for (int i = 0; i < count; ++i) {
-                int side = left[i];
-                *lefts = *rights = rows[start + i];
-                lefts += side, rights += 1 - side;
-            }
-            fit.count_work(own_thread, 2 * count);
-        }
-        router.result.n_left = (int)(lefts - (rows + first));
-        return router.result;
-    };
-
-    int n_runs = fit.n_parts(n_rows);
-    if (n_runs == 1) {
-        Partition whole = divide(0, n_rows, thread);
-        std::copy_n(spare, n_rows - whole.n_left, rows + whole.n_left);
-        return whole;
-    }
-    auto start = [&](i64 run) { return (int)(run * n_rows / n_runs); };
-    std::vector<Partition> runs(n_runs);
-    fit.pool.for_each(thread, n_runs, [&](i64 run, int own) { runs[run] = divide(start(run), start(run + 1), own); });
+    if (fit.problem.is_wide(split.feature)) codes = nullptr;
     Partition whole;
-    for (int run = 0; run < n_runs; ++run) {
-        const Partition& own = runs[run];
-        memmove(rows + whole.n_left, rows + start(run), own.n_left * sizeof(int));
+    std::mutex mutex;
+    fit.for_runs(thread, n_rows, fit.n_parts(n_rows), [&](int first, int end, int own_thread) {
+        Router router(fit, split, n_categories ? bits.data() : nullptr, codes);
+        Partition& own = router.result;
+        for (int count; first < end; first += count) {
+            count = std::min(BLOCK_ROWS, end - first);
+            router.route(rows + first, codes ? codes + (i64)first * fit.problem.n_features : nullptr, count,
+                         goes_left + first);
+            own.n_left += count_left(goes_left + first, count);
+            fit.count_work(own_thread, count);
+        }
+        std::lock_guard<std::mutex> lock(mutex);
         whole = {whole.n_left + own.n_left, whole.n_missing + own.n_missing, fmax(whole.below, own.below),
                  fmin(whole.above, own.above)};
-    }
-    rows += whole.n_left;
-    for (int run = 0; run < n_runs; ++run)
-        rows = std::copy(spare + start(run), spare + start(run + 1) - runs[run].n_left, rows);
+    });
     return whole;
+}
+
+void move_rows(Fit& fit, int thread, const u8* goes_left, int n_rows, int n_left,
+               std::initializer_list<RowArray> arrays) {
+    int n_swaps = n_left - count_left(goes_left, n_left);
+    i64 cells = 0;
+    for (RowArray array : arrays) cells += array.data ? 1 + array.width / 16 : 0;
+    fit.for_runs(thread, n_swaps, fit.n_parts(n_swaps * cells), [&](int first, int end, int own_thread) {
+        Strays rights(goes_left, 0, 0, n_left), lefts(goes_left, 1, n_left, n_rows);
+        rights.skip(first), lefts.skip(first);
+        for (int count = 0; first < end; first += count) {
+            rights.refill(count), lefts.refill(count);
+            count = std::min({rights.count, lefts.count, end - first});
+            for (auto [data, width] : arrays) {
+                auto swap = width >= 16  ? swap_rows<16>
+                            : width >= 8 ? swap_rows<8>
+                            : width >= 4 ? swap_rows<4>
+                                         : swap_rows<1>;
+                if (data) swap((u8*)data, width, rights.found, lefts.found, count);
+            }
+            fit.count_work(own_thread, count * cells);
+        }
+    });
 }

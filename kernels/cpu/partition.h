@@ -11,5 +11,15 @@ struct Partition {
     double above = NAN;
 };
 
-// Puts the left rows first, each side still in order. `spare` has room for all rows, and `goes_left` may be null.
-Partition partition(Fit& fit, int thread, const Split& split, int* rows, int n_rows, int* spare, u8* goes_left);
+// Finds each row's side. `codes` are those of these rows, or null.
+Partition route(Fit& fit, int thread, const Split& split, const int* rows, const u8* codes, int n_rows, u8* goes_left);
+
+// An array with so many bytes for each of a node's rows.
+struct RowArray {
+    void* data;
+    i64 width;
+};
+
+// Puts the left rows first, by swapping those that are on the wrong side. Their order cannot show in a tree.
+void move_rows(Fit& fit, int thread, const u8* goes_left, int n_rows, int n_left,
+               std::initializer_list<RowArray> arrays);

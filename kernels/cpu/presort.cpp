@@ -15,12 +15,12 @@ bool rank_by_codes(const Fit& fit, const int* rows, int n_rows, int feature, u32
          ++bin)
         if (fit.binned.low[bin] < fit.binned.high[bin]) return false;
     std::fill_n(starts, missing + 2, 0);
-    const u8* codes = fit.binned.codes.data() + feature;
+    const u8* codes = fit.codes_of(rows) + feature;
     i64 stride = fit.problem.n_features;
-    for (int i = 0; i < n_rows; ++i) ++starts[codes[rows[i] * stride] + 1];
+    for (int i = 0; i < n_rows; ++i) ++starts[codes[i * stride] + 1];
     for (int code = 0; code < missing; ++code) starts[code + 1] += starts[code];
     for (int i = 0; i < n_rows; ++i) {
-        int code = codes[rows[i] * stride];
+        int code = codes[i * stride];
         entries[starts[code]++] = (code == missing ? RankList::MISSING_RANK : code) << 16 | i;
     }
     return true;
@@ -98,10 +98,22 @@ Presorted::Presorted(Fit& fit, int thread, const int* rows, int n_rows, Reservat
                  });
 }
 
-void Presorted::divide(Fit& fit, int thread, const int* rows, int n_rows, const u8* goes_left, Buffer<u32>& buffer) {
-    u32* moves = buffer.room(n_rows);
-    for (int i = 0, n_left = 0; i < n_rows; ++i)
-        moves[i] = goes_left[i] ? LEFT | n_left : i - n_left, n_left += goes_left[i];
+Partition Presorted::route(const Fit& fit, const Split& split, const int* rows, int n_rows, u8* goes_left) const {
+    RankList own = list(split.feature, rows);
+    int n_below = (int)(split.rank / 2), n_present = n_rows;
+    std::fill_n(goes_left, n_rows, 0);
+    for (int i = 0; i < n_below; ++i) goes_left[own.position(i)] = 1;
+    while (own.is_missing(n_present - 1)) goes_left[own.position(--n_present)] = split.missing_left();
+    Partition sides = {n_below + split.missing_left() * (n_rows - n_present), n_rows - n_present, split.cut};
+    fit.gather(rows + own.position(n_below), 1, split.feature, &sides.above);
+    return sides;
+}
+
+void Presorted::start_moves(int n_rows, int n_left, u32* moves) {
+    for (int i = 0; i < n_rows; ++i) moves[i] = i < n_left ? LEFT | i : i - n_left;
+}
+
+void Presorted::divide(Fit& fit, int thread, const int* rows, int n_rows, const u32* moves) {
     int n_features = fit.problem.n_features;
     fit.for_runs(thread, n_features, fit.n_parts((i64)n_rows * n_features / 2), [&](int first, int end, int own) {
         u32* right = fit.scratch[own]->entries.room(n_rows);

@@ -1,5 +1,6 @@
 // Each feature's order of a subtree's rows: sorted once at its root, and then only divided at each split.
 #pragma once
+#include "partition.h"
 #include "sorted.h"
 
 // A node's part of a list is where its rows lie among the subtree's.
@@ -11,8 +12,12 @@ class Presorted {
 
     RankList list(int feature, const int* rows) const { return {place(feature, rows)}; }
 
-    // The node's rows have been divided. `goes_left` has the side of each at its former position.
-    void divide(Fit& fit, int thread, const int* rows, int n_rows, const u8* goes_left, Buffer<u32>& moves);
+    // The sides of a numeric split of the exact splitter, which its list shows without reading each row.
+    Partition route(const Fit& fit, const Split& split, const int* rows, int n_rows, u8* goes_left) const;
+
+    // `moves` says where each position's row goes. It starts as if none moved, and is then swapped as the rows are.
+    static void start_moves(int n_rows, int n_left, u32* moves);
+    void divide(Fit& fit, int thread, const int* rows, int n_rows, const u32* moves);
 
    private:
     u32* place(int feature, const int* rows) const { return &entries_[(i64)feature * n_rows_ + (rows - rows_)]; }

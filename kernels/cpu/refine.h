@@ -9,19 +9,21 @@ void refine(Search<Criterion>& search, const FeatureBins<Criterion>& bins, const
     const Node<Criterion>& node = search.node;
     Scratch& scratch = search.scratch;
     int next[MAX_BINS], n_members = 0;
-    std::fill_n(next, MAX_BINS, -1);
-    for (int i = 0; i < n_open; ++i) next[open[i].code] = n_members, n_members += open[i].n_rows;
-    int* members = scratch.places.room(n_members);
-    const u8* codes = search.fit.binned.codes.data() + bins.feature;
-    const int* rows = node.rows;
+    bool is_open[MAX_BINS] = {};
+    for (int i = 0; i < n_open; ++i)
+        is_open[open[i].code] = true, next[open[i].code] = n_members, n_members += open[i].n_rows;
+    int* members = scratch.places.room(2ll * n_members);  // their positions in the node, and then their rows
+    const u8* codes = search.fit.codes_of(node.rows) + bins.feature;
     i64 stride = search.fit.problem.n_features;
-    // With no branch on a code, the loads of a block overlap.
     for (int first = 0, count; first < node.n_rows; first += count) {
         count = std::min(BLOCK_ROWS, node.n_rows - first);
         int found[BLOCK_ROWS], n_found = 0;
-        for (int i = first; i < first + count; ++i)
-            found[n_found] = rows[i], n_found += next[codes[rows[i] * stride]] >= 0;
-        for (int i = 0; i < n_found; ++i) members[next[codes[found[i] * stride]]++] = found[i];
+        for (int i = first; i < first + count; ++i) found[n_found] = i, n_found += is_open[codes[i * stride]];
+        for (int i = 0; i < n_found; ++i) {
+            int* member = members + next[codes[found[i] * stride]]++;
+            *member = found[i], member[n_members] = node.rows[found[i]];
+            search.fit.prefetch_cell(member[n_members], bins.feature);
+        }
     }
     search.fit.count_work(search.thread, node.n_rows);
 
@@ -34,14 +36,15 @@ void refine(Search<Criterion>& search, const FeatureBins<Criterion>& bins, const
         if (bin.bound() < search.needed) continue;
         bins.accumulate(summed, bin.code, MAX_BINS, 1, before);
         std::copy_n(both, size, before), summed = bin.code;
-        ItemList list = {sort_rows(search.fit, search.thread, members, bin.n_rows, bins.feature)};
+        ItemList list = {sort_rows(search.fit, search.thread, members + n_members, bin.n_rows, bins.feature)};
         if (!list.differs(0, bin.n_rows - 1)) continue;
-        node.load(members, bin.n_rows, scratch.fixed);
+        node.load([members](int i) { return members[i]; }, bin.n_rows, scratch.fixed);
         if (bin.bounds[0] >= search.needed)
-            scan_cuts(search, bins.feature, list, bin.n_rows - 1, {members, scratch.fixed}, bins.side(before), 0);
+            scan_cuts(search, bins.feature, list, bin.n_rows - 1, {members + n_members, scratch.fixed},
+                      bins.side(before), 0);
         if (bin.bounds[1] < search.needed) continue;
         for (int index = 0; index < size; ++index) both[index] += missing[index];
-        scan_cuts(search, bins.feature, list, bin.n_rows - 1, {members, scratch.fixed}, bins.side(both),
+        scan_cuts(search, bins.feature, list, bin.n_rows - 1, {members + n_members, scratch.fixed}, bins.side(both),
                   bins.side(missing).n_rows);
     }
 }

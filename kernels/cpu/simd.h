@@ -1,6 +1,9 @@
 // Vector instructions beyond the baseline, chosen at run time, so that one binary serves every processor.
 #pragma once
 #include <cstdlib>
+#include <initializer_list>
+
+#include "../core/types.h"
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #include <immintrin.h>
@@ -31,6 +34,78 @@ inline bool has_avx2() {
 #else
 #define WITH_AVX2 0
 #endif
+
+#if WITH_AVX2 && (defined(__GNUC__) || defined(__clang__))
+template <class Work>
+TARGET_AVX2 __attribute__((flatten)) void with_avx2(Work work) {
+    work();
+}
+
+// Calls work(), compiled for the widest vectors that the processor has.
+template <class Work>
+void vectorised(Work work) {
+    has_avx2() ? with_avx2(work) : work();
+}
+#else
+template <class Work>
+void vectorised(Work work) {
+    work();
+}
+#endif
+
+// Of whole numbers, which any order of adding gives alike. A compiler may not change the order itself.
+inline double add_up(const double* terms, int count) {
+    double total = 0.0;
+    int i = 0;
+    if (count >= 16) {
+        double lanes[8] = {};
+        for (; i + 8 <= count; i += 8)
+            for (int lane = 0; lane < 8; ++lane) lanes[lane] += terms[i + lane];
+        for (double lane : lanes) total += lane;
+    }
+    for (; i < count; ++i) total += terms[i];
+    return total;
+}
+
+// NaN is passed over.
+inline void widen_range(const double* values, int count, double& low, double& high) {
+    double least = low, greatest = high;
+    int i = 0;
+#if WITH_AVX2
+    if (count >= 8) {
+        __m128d lows[2] = {_mm_set1_pd(low), _mm_set1_pd(low)}, highs[2] = {_mm_set1_pd(high), _mm_set1_pd(high)};
+        for (; i + 4 <= count; i += 4)
+            for (int half : {0, 1}) {
+                __m128d own = _mm_loadu_pd(values + i + 2 * half);
+                lows[half] = _mm_min_pd(own, lows[half]), highs[half] = _mm_max_pd(own, highs[half]);
+            }
+        double ends[4];
+        _mm_storeu_pd(ends, _mm_min_pd(lows[0], lows[1])), _mm_storeu_pd(ends + 2, _mm_max_pd(highs[0], highs[1]));
+        least = lesser(ends[0], ends[1]), greatest = greater(ends[2], ends[3]);
+    }
+#endif
+    for (; i < count; ++i) least = lesser(values[i], least), greatest = greater(values[i], greatest);
+    low = least, high = greatest;
+}
+
+// Some 64-bit sums, to be added in one instruction where the compiler has a vector type.
+template <int COUNT>
+struct Lanes {
+    explicit Lanes(const u64* amounts) { memcpy(&own, amounts, sizeof own); }
+
+#if defined(__GNUC__) || defined(__clang__)
+    void add_to(u64* sums) const { *(Vector*)sums += own; }
+
+    typedef u64 Vector __attribute__((vector_size(8 * COUNT), aligned(8), may_alias));
+    Vector own;
+#else
+    void add_to(u64* sums) const {
+        for (int lane = 0; lane < COUNT; ++lane) sums[lane] += own[lane];
+    }
+
+    u64 own[COUNT];
+#endif
+};
 
 inline void prefetch([[maybe_unused]] const void* address) {
 #if defined(__GNUC__) || defined(__clang__)

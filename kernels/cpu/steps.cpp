@@ -103,8 +103,9 @@ void histogram(Fit& fit, NodeRows nodes, Scale scale, const int* features, int p
         Layout layout;
         for (int node = 0; node < nodes.count; ++node, features += per_node, own += layout.n_bins()) {
             layout.set(fit.bins, features, per_node);
-            build_histogram<Criterion>(fit, 0, targets, node, nodes.rows(node), (int)nodes.n_rows[node], layout, planes,
-                                       own, n_bins);
+            build_histogram<Criterion>(
+                fit, 0, {targets, node, fit.binned.codes.data(), nodes.rows(node), (int)nodes.n_rows[node]}, layout,
+                planes, own, n_bins);
         }
     });
 }
@@ -143,9 +144,14 @@ void refine(Fit& fit, NodeRows nodes, Scale scale, OpenBins bins, void* sums, i6
 
 void partition_nodes(Fit& fit, NodeRows nodes, const std::vector<Split>& splits, i64* record) {
     Buffer<int> spare(fit.memory);
+    Buffer<u8> sides(fit.memory);
     for (i64 node = 0; node < nodes.count; ++node) {
         int n_rows = (int)nodes.n_rows[node];
-        Partition own = partition(fit, 0, splits[node], nodes.rows(node), n_rows, spare.room(n_rows), nullptr);
+        Partition own = route(fit, 0, splits[node], nodes.rows(node), nullptr, n_rows, sides.room(n_rows));
+        // Each side stays in rising order, in which a mapped file is read quickest.
+        int *rows = nodes.rows(node), *rights = spare.room(n_rows - own.n_left + 1);
+        for (int i = 0, n_left = 0; i < n_rows; ++i) rows[n_left] = rights[i - n_left] = rows[i], n_left += sides[i];
+        std::copy_n(rights, n_rows - own.n_left, rows + own.n_left);
         record[node] = own.n_left, record[nodes.count + node] = own.n_missing;
         record[2 * nodes.count + node] = own.below == own.below ? key_of(own.below) : EMPTY_HIGH;
         record[3 * nodes.count + node] = key_of(own.above);

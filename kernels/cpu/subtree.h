@@ -18,10 +18,13 @@ class Grower {
           growth_(growth),
           bins_(std::move(bins)),
           binned_(memory),
-          spare_(memory),
+          labels_(memory),
+          values_(memory),
+          weights_(memory),
           all_features_(problem.n_features),
-          fit_(problem, memory, bins_, binned_, [this] { poll(); }) {
+          fit_(problem_, memory, bins_, binned_, [this] { poll(); }) {
         std::iota(all_features_.begin(), all_features_.end(), 0);
+        fit_.order = growth.rows;
         for (int thread = 0; thread < fit_.pool.size(); ++thread)
             workers_.push_back(std::make_unique<Worker>(fit_, thread));
     }
@@ -44,7 +47,7 @@ class Grower {
         fit_.pool.finish();
         growth_.poll(n_rows);
         // The tree takes their room.
-        spare_.release(), unused_.clear(), binned_.codes.release();
+        unused_.clear(), binned_.codes.release();
         write_tree(
             fit_, growth_, roots_, [&](int thread) -> auto& { return workers_[thread]->node; },
             [&](int thread) -> auto& { return workers_[thread]->records; });
@@ -129,8 +132,24 @@ class Grower {
                histogram_pays(n_rows, depth, n_planes, presorting, (double)bins_.edges.size() / problem_.n_features);
     }
 
+    // Makes `given` point to a copy in the order of the rows.
+    template <class T>
+    void reorder(const T*& given, Buffer<T>& buffer, i64 n_rows, i64 width) {
+        if (!given) return;
+        T* copy = buffer.room(n_rows * width);
+        fit_.pool.for_each(0, (n_rows + 0xffff) >> 16, [&](i64 run, int) {
+            for (i64 i = run << 16, end = std::min(i + 0x10000, n_rows); i < end; ++i)
+                for (i64 column = 0; column < width; ++column)
+                    copy[i * width + column] = given[growth_.rows[i] * width + column];
+        });
+        given = copy;
+    }
+
     void prepare(i64 n_rows) {
-        spare_.room(n_rows);
+        Targets& targets = problem_.targets;
+        reorder(targets.labels, labels_, n_rows, targets.dims.n_outputs);
+        reorder(targets.values, values_, n_rows, targets.dims.n_outputs);
+        reorder(targets.weights, weights_, n_rows, 1);
         if (!Criterion::IS_REGRESSION && IS_DIVERGENCE<Criterion>) {
             fit_.x_log_x.assign(problem_.targets.dims.whole ? std::min<i64>(n_rows + 1, 1 << 16) : 1, 0.0);
             for (size_t x = 1; x < fit_.x_log_x.size(); ++x) fit_.x_log_x[x] = x * log((double)x);
@@ -144,14 +163,14 @@ class Grower {
         };
         // Binning reads every cell, which a fit that draws few features does not.
         double n_levels = lesser(problem_.rules.max_depth - largest.depth, log2(largest.n_rows + 1.0));
-        i64 code_bytes = (problem_.n_rows + 32 * std::min<i64>(problem_.n_rows, MAX_BINS)) * problem_.n_features;
+        i64 code_bytes = (n_rows + 32 * std::min<i64>(n_rows, MAX_BINS)) * problem_.n_features;
         bool worth_binning = problem_.splitter != Splitter::RANDOM &&
                              largest.n_rows > problem_.tuning.small_node_rows &&
                              2 * n_levels * problem_.max_features >= problem_.n_features &&
                              code_bytes <= sorted_bytes_ && pays(MAX_BINS / 8);
         if (worth_binning && bins_.edges.empty()) bins_ = choose_bins(fit_, growth_.rows, n_rows);
         if (worth_binning && pays((double)bins_.edges.size() / problem_.n_features)) {
-            encode(fit_, binned_);
+            encode(fit_, growth_.rows, n_rows, binned_);
             whole_layout_.set(bins_, all_features_.data(), problem_.n_features);
             i64 cache_bytes =
                 Criterion::COUNTING * std::min(problem_.tuning.cache_bytes, (sorted_bytes_ - code_bytes) / 2);
@@ -164,7 +183,7 @@ class Grower {
 
     void search_sorted(Search<Criterion>& search, Worker& worker, const Task& task, const int* features, int count) {
         Node<Criterion>& node = worker.node;
-        node.load(node.rows, node.n_rows, node.fixed);
+        node.load();
         i64 each = (i64)(node.n_rows + 8) * (node.dims().n_outputs + (task.presorted ? 0 : SORT_CELLS));
         search.for_runs(count, each * count, [&](Search<Criterion>& own, int first, int end) {
             if (problem_.splitter == Splitter::RANDOM) {
@@ -206,8 +225,9 @@ class Grower {
         planes.clear();
         for (int index = 0; index < node.dims().n_bin_sums; ++index) planes.push_back(node.plane(index));
         auto build = [&](const Layout& layout, Sum* sums) {
-            build_histogram<Criterion>(fit_, worker.thread, node.targets, 0, node.rows, node.n_rows, layout, planes,
-                                       sums, layout.n_bins());
+            build_histogram<Criterion>(fit_, worker.thread,
+                                       {node.targets, 0, fit_.codes_of(node.rows), nullptr, node.n_rows}, layout,
+                                       planes, sums, layout.n_bins());
         };
         if (task.histogram) task.histogram->planes = planes;
         else if (Criterion::COUNTING && !draws() && (task.histogram = keep_histogram(planes)))
@@ -332,21 +352,43 @@ class Grower {
         }
     }
 
+    // Records the split, and brings each child's rows together.
+    void divide(Worker& worker, const Task& task, const Split& split) {
+        int *rows = task.record->rows, n_rows = task.record->n_rows, thread = worker.thread;
+        // Presorted rows have no more use for their codes.
+        u8 *codes = binned_ && !task.presorted ? fit_.codes_of(rows) : nullptr, *sides = worker.sides.room(n_rows);
+        bool by_list = task.presorted && problem_.splitter == Splitter::BEST && !problem_.n_categories[split.feature];
+        Partition divided = by_list ? task.presorted->route(fit_, split, rows, n_rows, sides)
+                                    : route(fit_, thread, split, rows, codes, n_rows, sides);
+        record_split(worker, *task.record, split, divided);
+
+        bool goes_on = problem_.rules.may_split(std::max(divided.n_left, n_rows - divided.n_left), task.depth + 1);
+        u32* moves = task.presorted && goes_on ? worker.moves.room(n_rows) : nullptr;
+        if (moves) Presorted::start_moves(n_rows, divided.n_left, moves);
+        Targets own = fit_.targets_of(rows);
+        i64 n_outputs = own.dims.n_outputs;
+        move_rows(fit_, thread, sides, n_rows, divided.n_left,
+                  {{rows, 4},
+                   {goes_on ? codes : nullptr, problem_.n_features},
+                   {moves, 4},
+                   {(void*)own.labels, 4 * n_outputs},
+                   {(void*)own.values, 8 * n_outputs},
+                   {(void*)own.weights, 8}});
+        if (moves) task.presorted->divide(fit_, thread, rows, n_rows, moves);
+        if (n_rows > RankList::MOST_ROWS) worker.sides.release();
+    }
+
     // Calls visit(task) for each child that may split, the larger first.
     template <class Visit>
     void apply_split(Worker& worker, Task task, const Split& split, Visit visit) {
         Record& record = *task.record;
-        u8* sides = task.presorted ? worker.sides.room(record.n_rows) : nullptr;
-        int* spare = spare_.data() + (record.rows - growth_.rows);
-        record_split(worker, record, split,
-                     partition(fit_, worker.thread, split, record.rows, record.n_rows, spare, sides));
-        int larger = record.children[1].n_rows > record.children[0].n_rows, depth = task.depth + 1;
+        int depth = task.depth + 1;
+        divide(worker, task, split);
+        int larger = record.children[1].n_rows > record.children[0].n_rows;
         const Record &large = record.children[larger], &small = record.children[!larger];
         if (!problem_.rules.may_split(large.n_rows, depth))
             return drop_histogram(task.histogram), reach_leaf(worker, record);
 
-        if (task.presorted)
-            task.presorted->divide(fit_, worker.thread, record.rows, record.n_rows, sides, worker.moves);
         auto takes = [&](const Record& child) {
             return takes_histogram(child.n_rows, depth, (int)task.histogram->planes.size(),
                                    may_presort(child.n_rows, depth));
@@ -355,8 +397,9 @@ class Grower {
         if (task.histogram && takes(large) && (built = keep_histogram(task.histogram->planes))) {
             i64 n_bins = whole_layout_.n_bins();
             Sum *own = built->sums.data(), *rest = task.histogram->sums.data();
-            build_histogram<Criterion>(fit_, worker.thread, problem_.targets, 0, small.rows, small.n_rows,
-                                       whole_layout_, built->planes, own, n_bins);
+            build_histogram<Criterion>(
+                fit_, worker.thread, {fit_.targets_of(small.rows), 0, fit_.codes_of(small.rows), nullptr, small.n_rows},
+                whole_layout_, built->planes, own, n_bins);
             for (int plane : built->planes)
                 for (i64 bin = plane * n_bins, end = bin + n_bins; bin < end; ++bin) rest[bin] -= own[bin];
             if (!takes(small) || !problem_.rules.may_split(small.n_rows, depth)) drop_histogram(built);
@@ -440,13 +483,14 @@ class Grower {
         }
     }
 
-    const Problem& problem_;
+    Problem problem_;
     const Growth& growth_;
     Bins bins_;
     BinnedRows binned_;
     Budget cache_{0}, sorted_{0};  // for kept histograms and for presorted lists
     i64 sorted_bytes_ = problem_.tuning.spare_bytes;
-    Buffer<int> spare_;
+    Buffer<int> labels_;
+    Buffer<double> values_, weights_;
     std::vector<int> all_features_;
     Layout whole_layout_;
     std::vector<Record> roots_;

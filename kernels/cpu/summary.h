@@ -40,11 +40,13 @@ class Node {
     // Only `describe` needs the second words.
     template <bool SECOND_WORDS>
     void sum(const int* node_rows, int count) {
+        Targets own = fit_.targets_of(node_rows);
         rows = node_rows, n_rows = count;
+        targets.labels = own.labels, targets.values = own.values, targets.weights = own.weights;
         if (Criterion::IS_REGRESSION || !targets.dims.whole) choose_scale();
         if constexpr (Criterion::IS_REGRESSION) sum_outputs<SECOND_WORDS>();
         else sum_classes<SECOND_WORDS>();
-        fit_.count_work(thread_, 2ll * count * n_outputs_);
+        fit_.count_work(thread_, (i64)count * n_outputs_);
     }
 
     struct Description {
@@ -108,23 +110,28 @@ class Node {
         }
     }
 
-    // Of some of its rows.
-    void load(const int* some, int count, FixedRows& loaded) const {
-        const Targets own = targets;
-        i64 n_outputs = n_outputs_;
-        double* weights = own.dims.weighted ? loaded.weights.room(count) : nullptr;
-        for (int i = 0; weights && i < count; ++i) weights[i] = own.weight(some[i], 0);
-        if constexpr (Criterion::IS_REGRESSION) {
-            double* amounts = loaded.amounts.room(count * n_outputs);
+    // Of all its rows.
+    void load() {
+        load([](int i) { return i; }, n_rows, fixed);
+    }
+
+    // Of the rows at some positions.
+    template <class Position>
+    void load(Position position, int count, FixedRows& loaded) const {
+        double* weights = targets.dims.weighted ? loaded.weights.room(count) : nullptr;
+        double* amounts = Criterion::IS_REGRESSION ? loaded.amounts.room((i64)count * n_outputs_) : nullptr;
+        int* labels = Criterion::IS_REGRESSION ? nullptr : loaded.labels.room((i64)count * n_outputs_);
+        specialised<Criterion>(targets, 0, count, [=, place = place_.data()](const Targets& own, int) {
+            for (int i = 0; own.dims.weighted && i < count; ++i) weights[i] = own.weight(position(i), 0);
             for (int i = 0; i < count; ++i)
-                for (int output = 0; output < n_outputs; ++output)
-                    *amounts++ = Criterion::weighed_target(own, some[i], 0, output, weights ? weights[i] : 1.0);
-        } else {
-            int* labels = loaded.labels.room(count * n_outputs);
-            for (int output = 0; output < n_outputs; ++output)
-                for (int i = 0; i < count; ++i)
-                    labels[i * n_outputs + output] = place_[Criterion::class_of(own, some[i], output)];
-        }
+                for (int output = 0; output < own.dims.n_outputs; ++output) {
+                    if constexpr (Criterion::IS_REGRESSION)
+                        amounts[own.at(i, output)] = Criterion::weighed_target(own, position(i), 0, output,
+                                                                               own.dims.weighted ? weights[i] : 1.0);
+                    else labels[own.at(i, output)] = place[Criterion::class_of(own, position(i), output)];
+                }
+            (void)amounts, (void)labels, (void)place;
+        });
     }
 
     const Dimensions& dims() const { return frontier.targets.dims; }
@@ -154,106 +161,126 @@ class Node {
         return place;
     }
 
-    // Calls body(first, end, merge). Other threads may take part, so it keeps what it finds by merge(function).
+    // Calls body(first, count) on blocks of its rows.
     template <class Body>
     void for_blocks(Body body) {
-        int block = n_outputs_ > 1 ? BLOCK_ROWS : 16 * BLOCK_ROWS;
-        if (n_rows <= block) return body(0, n_rows, [](auto keep) { keep(); });
-        std::mutex mutex;
-        fit_.for_runs(thread_, n_rows, fit_.n_parts((i64)n_rows * n_outputs_), [&](int first, int end, int thread) {
-            for (int count; first < end; first += count) {
-                count = std::min(block, end - first);
-                body(first, first + count, [&](auto keep) { std::lock_guard<std::mutex>{mutex}, keep(); });
-                fit_.count_work(thread, (i64)count * n_outputs_);
-            }
-        });
+        for (int first = 0, count; first < n_rows; first += count) {
+            count = std::min(BLOCK_ROWS, n_rows - first);
+            body(first, count);
+            fit_.count_work(thread_, (i64)count * n_outputs_);
+        }
     }
 
     void choose_scale() {
         const Dimensions& dims = targets.dims;
-        int n_ranges = Criterion::IS_REGRESSION ? n_outputs_ : 0;
-        for (int output = 0; output < n_ranges; ++output) low_[output] = HUGE_VAL, high_[output] = -HUGE_VAL;
-        double total = dims.weighted ? 0.0 : n_rows, widest = 0.0;
-        auto join = [&](double a, double b) { return dims.whole ? a + b : greater(a, b); };
-        for_blocks([&](int first, int end, auto merge) {
-            for (int output = 0; output < n_ranges; ++output) {
-                double low = HUGE_VAL, high = -HUGE_VAL;
-                for (int i = first; i < end; ++i) {
-                    double value = targets.values[targets.at(rows[i], output)];
-                    low = lesser(value, low), high = greater(value, high);
+        double lightest = 0.0, total = dims.weighted ? 0.0 : n_rows, widest = 0.0;
+        if (dims.weighted && dims.whole) total = add_up(targets.weights, n_rows);
+        else if (dims.weighted) widen_range(targets.weights, n_rows, lightest, total);
+        if constexpr (Criterion::IS_REGRESSION) {
+            double *low = low_.data(), *high = high_.data();
+            for (int output = 0; output < n_outputs_; ++output) low[output] = high[output] = targets.values[output];
+            if (n_outputs_ == 1) widen_range(targets.values, n_rows, *low, *high);
+            for (int i = 1; n_outputs_ > 1 && i < n_rows; ++i)
+                for (int output = 0; output < n_outputs_; ++output) {
+                    double value = targets.values[targets.at(i, output)];
+                    low[output] = lesser(value, low[output]), high[output] = greater(value, high[output]);
                 }
-                merge([&] {
-                    low_[output] = lesser(low, low_[output]) + 0.0, high_[output] = greater(high, high_[output]);
-                });
-            }
-            if (!dims.weighted) return;
-            double own = 0.0;
-            for (int i = first; i < end; ++i) own = join(targets.weights[rows[i]], own);
-            merge([&] { total = join(own, total); });
-        });
-        for (int output = 0; output < n_ranges; ++output) widest = greater(high_[output] - low_[output], widest);
+            for (int output = 0; output < n_outputs_; ++output)
+                low[output] += 0.0, widest = greater(high[output] - low[output], widest);  // never -0.0
+        }
         shifts = choose_shifts<Criterion>(dims, n_rows, total, widest), pure = widest == 0.0;
         if constexpr (Criterion::IS_REGRESSION)
-            for (int output = 0; output < n_ranges; ++output) {
+            for (int output = 0; !pure && output < n_outputs_; ++output) {
                 offset_[output] = Criterion::choose_offset(low_[output], high_[output], shifts.target);
                 highest_[output] = highest_target(low_[output], high_[output], shifts.target);
             }
     }
 
+    // Adds up words(i) over a block.
+    template <bool SECOND_WORDS, class WordsOf>
+    static Words add_words(int first, int count, WordsOf words) {
+        double coarse[BLOCK_ROWS], fine[BLOCK_ROWS];
+        for (int i = 0; i < count; ++i) {
+            Words own = words((i64)first + i);
+            coarse[i] = own.coarse;
+            if (SECOND_WORDS) fine[i] = own.fine;
+        }
+        return {add_up(coarse, count), SECOND_WORDS ? add_up(fine, count) : 0.0};
+    }
+
     template <bool SECOND_WORDS>
     void sum_outputs() {
         std::fill(words_.begin(), words_.end(), Words{0.0, 0.0});
-        for_blocks([&](int first, int end, auto merge) {
-            const Targets own = targets;
-            for (int output = 0; output < (pure ? 0 : n_outputs_); ++output) {
-                Words sum = {0.0, 0.0}, spread = sum;
-                for (int i = first; i < end; ++i) {
-                    int row = rows[i];
-                    double target = Criterion::fixed_target(own, row, 0, output);
-                    Words words = own.words(row, 0, target, Criterion::least_target(own, row, 0, output));
-                    sum.add({words.coarse, SECOND_WORDS ? words.fine : 0.0});
-                    if (SECOND_WORDS) spread.add(own.words(row, 0, Criterion::spread(own, target, 0, output), 0.0));
-                }
-                merge([&] { words_[output].add(sum), words_[n_outputs_ + output].add(spread); });
-            }
-            Words sum = {own.dims.weighted ? 0.0 : end - first, 0.0};
-            for (int i = first; own.dims.weighted && i < end; ++i) sum.add(own.words(rows[i], 0, 1.0, 0.0));
-            merge([&] { words_.back().add(sum); });
-        });
+        if (!targets.dims.weighted) words_.back().coarse = n_rows;
+        if (!pure || targets.dims.weighted)
+            for_blocks([&](int first, int count) {
+                specialised<Criterion>(targets, 0, count, [&](const Targets& own, int) {
+                    for (int output = 0; !pure && output < own.dims.n_outputs; ++output) {
+                        auto target = [&](i64 row) { return Criterion::fixed_target(own, row, 0, output); };
+                        words_[output].add(add_words<SECOND_WORDS>(first, count, [&](i64 row) {
+                            return own.words(row, 0, target(row), Criterion::least_target(own, row, 0, output));
+                        }));
+                        if (SECOND_WORDS)
+                            words_[n_outputs_ + output].add(add_words<true>(first, count, [&](i64 row) {
+                                return own.words(row, 0, Criterion::spread(own, target(row), 0, output), 0.0);
+                            }));
+                    }
+                    if (own.dims.weighted)
+                        words_.back().add(add_words<SECOND_WORDS>(
+                            first, count, [&](i64 row) { return own.words(row, 0, 1.0, 0.0); }));
+                });
+            });
         weight = words_.back().coarse;
     }
 
     // The work follows the rows, however many classes there are.
-    template <bool SECOND_WORDS>
-    void sum_classes() {
-        const Targets own = targets;
+    void count_classes() {
         int *counts = counts_.data(), n = n_rows;
         for (int target : present) words_[target] = {0.0, 0.0}, counts[target] = 0;
         present.clear();
-        if (own.dims.n_targets == 2 && n_outputs_ == 1) {
+        const int* labels = targets.labels;
+        if (n_outputs_ == 1 && targets.dims.n_targets == 2) {
             int n_second = 0;
-            for (int i = 0; i < n; ++i) n_second += own.labels[rows[i]];
+            for (int i = 0; i < n; ++i) n_second += labels[i];
             counts[0] = n - n_second, counts[1] = n_second;
             for (int target : {0, 1})
                 if (counts[target]) present.push_back(target);
-        } else {
-            for (int output = 0; output < n_outputs_; ++output)
-                for (int i = 0; i < n; ++i)
-                    if (int target = Criterion::class_of(own, rows[i], output); !counts[target]++)
-                        present.push_back(target);
-            std::sort(present.begin(), present.end());
+            return;
         }
+        for (i64 output = 0, n_outputs = n_outputs_; output < n_outputs; ++output)
+            for (int i = 0, first = targets.first_target[output]; i < n; ++i)
+                if (int target = first + labels[i * n_outputs + output]; !counts[target]++) present.push_back(target);
+        std::sort(present.begin(), present.end());
+    }
+
+    template <bool SECOND_WORDS>
+    void sum_classes() {
+        count_classes();
         if constexpr (Criterion::COUNTING) {
-            for (int target : present) words_[target].coarse = counts[target];
+            for (int target : present) words_[target].coarse = counts_[target];
         } else {
-            for (int i = 0; i < n; ++i) {
-                Words words = SECOND_WORDS ? own.words(rows[i], 0, 1.0, 0.0) : Words{own.weight(rows[i], 0), 0.0};
-                for (int output = 0; output < n_outputs_; ++output)
-                    words_[Criterion::class_of(own, rows[i], output)].add(words);
-            }
+            for_blocks([&](int first, int count) {
+                specialised<Criterion>(targets, 0, count, [&](const Targets& own, int) {
+                    auto words = [&](i64 row) {
+                        return SECOND_WORDS ? own.words(row, 0, 1.0, 0.0) : Words{own.weight(row, 0), 0.0};
+                    };
+                    // A pass for each of a few classes is quicker than adding to memory row by row.
+                    if (own.dims.n_outputs == 1 && present.size() <= 2)
+                        for (int target : present)
+                            words_[target].add(add_words<SECOND_WORDS>(first, count, [&](i64 row) {
+                                double is_member = own.labels[row] == target;
+                                return Words{words(row).coarse * is_member, words(row).fine * is_member};
+                            }));
+                    else
+                        for (int row = first; row < first + count; ++row)
+                            for (int output = 0; output < own.dims.n_outputs; ++output)
+                                words_[Criterion::class_of(own, row, output)].add(words(row));
+                });
+            });
         }
         int& n_first = frontier.targets.dims.n_first_classes;
-        for (n_first = 0, weight = 0.0; n_first < (int)present.size() && present[n_first] < own.dims.n_first_classes;)
+        for (n_first = 0, weight = 0.0;
+             n_first < (int)present.size() && present[n_first] < targets.dims.n_first_classes;)
             weight += words_[present[n_first++]].coarse;
         pure = (int)present.size() == n_outputs_;
     }

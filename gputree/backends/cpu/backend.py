@@ -32,7 +32,7 @@ TUNING = Tuning(
     spare_bytes=16 << 20,  # and as many as X has
 )
 # What sorting a whole node can hold for each row, for each of its outputs, and besides.
-_SORTED_ROW_BYTES, _SORTED_OUTPUT_BYTES, _SORTED_BYTES = 88, 40, 1 << 20
+_SORTED_ROW_BYTES, _SORTED_OUTPUT_BYTES, _SORTED_BYTES = 96, 48, 1 << 20
 
 
 class CpuBackend(NumpyBackend):
@@ -163,7 +163,7 @@ class CpuBackend(NumpyBackend):
 
 def _within(tuning: Tuning, sizes: Sizes, free: int, threads: int) -> Tuning:
     """The codes come first, if they fit. A third of the rest may go to what only saves time."""
-    free -= 4 * sizes.n_rows
+    free -= sizes.n_rows * (sizes.target_bytes + 1)  # their copy in the nodes' order, and each row's side
     codes = (sizes.n_rows + 32 * min(sizes.n_rows, MAX_BINS)) * sizes.n_features
     codes *= codes <= free
     rest = max(free - codes, 0)
