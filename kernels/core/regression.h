@@ -29,6 +29,11 @@ struct Regression {
         return (Sum)weighed_target(targets, row, node, output, targets.weight(row, node));
     }
 
+    // What a row's weighed target has above its node's mean.
+    PORTABLE static double excess_of(const Targets& targets, int node, int output, double amount, double weight) {
+        return greater(rounded_up(amount - weight * targets.scale.mean[targets.at(node, output)]), 0.0);
+    }
+
     // Calls add(index, amount) for what the row adds to each sum of its bin.
     template <class Add>
     PORTABLE static void bin_increments(const Targets& targets, i64 row, int node, Add add) {
@@ -36,11 +41,11 @@ struct Regression {
         double weight = targets.weight(row, node);
         for (int output = 0; output < dims.n_outputs; ++output) {
             double amount = weighed_target(targets, row, node, output, weight);
-            double excess = rounded_up(amount - weight * targets.scale.mean[targets.at(node, output)]);
-            add(output, (Sum)(i64)amount);
-            if (excess > 0.0) add(dims.n_outputs + output, (Sum)(i64)excess);
+            double excess = excess_of(targets, node, output, amount, weight);
+            add(output, (Sum)amount);
+            if (excess > 0.0) add(dims.n_outputs + output, (Sum)excess);
         }
-        if (dims.weighted) add(dims.n_bin_sums - 2, (Sum)(i64)weight);
+        if (dims.weighted) add(dims.n_bin_sums - 2, (Sum)weight);
         add(dims.n_bin_sums - 1, (Sum)1);
     }
 

@@ -58,9 +58,17 @@ class Coder {
 
     void encode(const double* values, int count, u8* codes, i64 stride) {
         int found[BLOCK_ROWS];
-        vectorised([&] {
-            for (int i = 0; i < count; ++i) found[i] = cell_of(values[i]);
-        });
+        int i = 0;
+#if ON_X86
+        // `cell_of`, in which a compiler would leave branches.
+        __m128d origin = _mm_set1_pd(origin_), scale = _mm_set1_pd(scale_), last = _mm_set1_pd(CELLS - 1.0);
+        for (; i + 2 <= count; i += 2) {
+            __m128d cell =
+                _mm_max_pd(_mm_mul_pd(_mm_sub_pd(_mm_loadu_pd(values + i), origin), scale), _mm_setzero_pd());
+            _mm_storel_epi64((__m128i*)(found + i), _mm_cvttpd_epi32(_mm_min_pd(cell, last)));
+        }
+#endif
+        for (; i < count; ++i) found[i] = cell_of(values[i]);
         if (first_step_ == 1) encode_from<1>(found, values, count, codes, stride);
         else if (first_step_ == 2) encode_from<2>(found, values, count, codes, stride);
         else if (first_step_ <= 8) encode_from<8>(found, values, count, codes, stride);

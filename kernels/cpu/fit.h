@@ -37,7 +37,7 @@ void specialised(const Targets& targets, int node, int n_rows, Work work) {
                 shift = Criterion::IS_REGRESSION ? scale.shift[node] : 0;
             double max_target = field(scale.max_target), origin = field(scale.origin), offset = field(scale.offset);
             double highest = field(scale.highest), mean = field(scale.mean);
-            if (Criterion::IS_REGRESSION) own.dims.n_bin_sums = 3 + weighted;
+
             own.scale = {&weight_shift, &shift, &max_target, &origin, &offset, &highest, &mean};
             work(own, 0);
         });

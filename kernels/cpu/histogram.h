@@ -35,14 +35,15 @@ struct SummedRows {
 struct FeatureGroup {
     const Layout& layout;
     int first, end;
+    const int* offsets;  // from the first bin of the group
 
     i64 first_bin() const { return layout.offsets[first]; }
     i64 n_bins() const { return layout.offsets[end] - first_bin(); }
 
-    // Calls add(bin) for each feature of a row. Bins are counted from the start of the layout.
+    // Calls add(bin) for each feature of a row. Bins are counted from the first of the group.
     template <class Add>
     void for_bins(const u8* codes, Add add) const {
-        const int *offsets = layout.offsets.data() + first, *features = layout.features + first;
+        const int* features = layout.features + first;
         i64 j = 0, count = end - first;
         if (layout.consecutive) {
             codes += features[0];
@@ -118,7 +119,7 @@ class PartialHistogram {
     NO_INLINE void add_plain(i64 first, int count) const {
         const SummedRows rows = rows_;
         const FeatureGroup group = group_;
-        i64 stride = stride_, n_features = fit_.problem.n_features, first_bin = group.first_bin();
+        i64 stride = stride_, n_features = fit_.problem.n_features;
         Sum* sums = sums_;
         for (i64 i = first; i < first + count; ++i) {
             const u8* codes = rows.codes + rows.place(i) * n_features;
@@ -126,7 +127,7 @@ class PartialHistogram {
                 prefetch(rows.codes + rows.place(i + AHEAD) * n_features + group.layout.features[group.first]);
             Criterion::bin_increments(rows.targets, rows.place(i), rows.node, [&](int index, Sum amount) {
                 Sum* plane = sums + index * stride;
-                group.for_bins(codes, [=](size_t bin) { plane[bin - first_bin] += amount; });
+                group.for_bins(codes, [=](size_t bin) { plane[bin] += amount; });
             });
         }
     }
@@ -135,25 +136,34 @@ class PartialHistogram {
         specialised<Criterion>(rows_.targets, rows_.node, count, [&](const Targets& targets, int node) {
             const SummedRows rows = rows_;
             const FeatureGroup group = group_;
-            i64 stride = stride_, n_features = fit_.problem.n_features, first_bin = group.first_bin();
+            i64 stride = stride_, n_features = fit_.problem.n_features;
             Sum* sums = sums_;
-            alignas(32) Sum increments[BLOCK_ROWS][LANES];
-            for (int i = 0; i < count; ++i) {
-                Sum* own = increments[i];
-                std::fill_n(own, LANES, 0);
-                Criterion::bin_increments(targets, rows.place(first + i), node, [&](int index, Sum amount) {
-                    own[Criterion::IS_REGRESSION ? index : index == targets.dims.n_targets] = amount;
-                });
-            }
+            // What `bin_increments` adds, in loops that vectorise.
+            Sum increments[3][BLOCK_ROWS];
+            auto fill = [&](auto place) {
+                for (int i = 0; i < count; ++i) {
+                    double weight = targets.weight(place(i), node);
+                    increments[0][i] = whole_number(weight);
+                    if constexpr (Criterion::IS_REGRESSION) {
+                        double amount = Criterion::weighed_target(targets, place(i), node, 0, weight);
+                        increments[1][i] = whole_number(amount);
+                        increments[2][i] = whole_number(Criterion::excess_of(targets, node, 0, amount, weight));
+                    }
+                }
+            };
+            rows.places ? fill([&](int i) { return rows.places[first + i]; }) : fill([&](int i) { return first + i; });
             for (int i = 0; i < count; ++i) {
                 i64 place = rows.place(first + i);
                 if (first + i + AHEAD < rows.count)
                     prefetch(rows.codes + rows.place(first + i + AHEAD) * n_features +
                              group.layout.features[group.first]);
                 Sum* plane = Criterion::IS_REGRESSION ? sums : sums + targets.labels[place] * stride;
-                Lanes<LANES> amounts(increments[i]);
+                std::array<u64, LANES> amounts;
+                if constexpr (Criterion::IS_REGRESSION)
+                    amounts = {{increments[1][i], increments[2][i], increments[0][i], 1}};
+                else amounts = {{increments[0][i], 1}};
                 group.for_bins(rows.codes + place * n_features,
-                               [&](size_t bin) { amounts.add_to(plane + (bin - first_bin) * LANES); });
+                               [&](size_t bin) { add_lanes(plane + bin * LANES, amounts); });
             }
         });
     }
@@ -187,9 +197,11 @@ void build_histogram(Fit& fit, int thread, SummedRows rows, const Layout& layout
     std::mutex mutex;
     auto add = [&](i64 task, int own) {
         i64 group = task / n_runs, run = task % n_runs;
-        PartialHistogram<Criterion> partial(
-            fit, own, rows, {layout, (int)(group * count / n_groups), (int)((group + 1) * count / n_groups)}, planes,
-            direct ? sums : nullptr, stride);
+        int first = (int)(group * count / n_groups), end = (int)((group + 1) * count / n_groups);
+        int* offsets = fit.scratch[own]->counts.room(end - first);
+        for (int i = first; i < end; ++i) offsets[i - first] = layout.offsets[i] - layout.offsets[first];
+        PartialHistogram<Criterion> partial(fit, own, rows, {layout, first, end, offsets}, planes,
+                                            direct ? sums : nullptr, stride);
         partial.add_rows(run * rows.count / n_runs, (run + 1) * rows.count / n_runs);
         std::lock_guard<std::mutex> lock(mutex);
         if (!direct) partial.add_to(sums, stride);

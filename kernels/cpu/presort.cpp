@@ -39,7 +39,7 @@ struct Progress {
     int n_left;
 };
 
-#if WITH_AVX2
+#if ON_X86
 // For each set of lanes, those lanes first.
 const auto PACKING = [] {
     std::array<std::array<u32, 8>, 256> lanes = {};
@@ -72,7 +72,7 @@ TARGET_AVX2 Progress divide_by_eights(u32* entries, int n_rows, const u32* moves
 
 void divide_list(u32* entries, int n_rows, const u32* moves, u32* right) {
     Progress progress = {0, 0};
-#if WITH_AVX2
+#if ON_X86
     if (n_rows >= 16 && has_avx2()) progress = divide_by_eights(entries, n_rows, moves, right);
 #endif
     int n_left = progress.n_left;

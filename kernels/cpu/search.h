@@ -59,11 +59,11 @@ struct Search {
             return deviation * deviation * (IS_DIVERGENCE<Criterion> ? weights[target] : 1.0);
         };
         // Several sums at once, which a compiler may not make of one.
-        double lanes[4] = {}, squares = 0.0;
+        double lanes[8] = {}, squares = 0.0;
         int target = 0, n_targets = node.dims().n_targets;
-        for (; target + 4 <= n_targets; target += 4)
-            for (int lane = 0; lane < 4; ++lane) lanes[lane] += square(target + lane);
-        if (target) squares = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
+        for (; target + 8 <= n_targets; target += 8)
+            for (int lane = 0; lane < 8; ++lane) lanes[lane] += square(target + lane);
+        for (int lane = 0; target && lane < 4; ++lane) squares += lanes[lane] + lanes[lane + 4];
         for (; target < n_targets; ++target) squares += square(target);
         return squares * node.weight >= wanted * weight * (node.weight - weight);
     }

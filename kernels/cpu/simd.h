@@ -1,5 +1,6 @@
 // Vector instructions beyond the baseline, chosen at run time, so that one binary serves every processor.
 #pragma once
+#include <array>
 #include <cstdlib>
 #include <initializer_list>
 
@@ -7,7 +8,7 @@
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #include <immintrin.h>
-#define WITH_AVX2 1
+#define ON_X86 1
 #ifdef _MSC_VER
 #include <intrin.h>
 #endif
@@ -32,10 +33,10 @@ inline bool has_avx2() {
     return found;
 }
 #else
-#define WITH_AVX2 0
+#define ON_X86 0
 #endif
 
-#if WITH_AVX2 && (defined(__GNUC__) || defined(__clang__))
+#if ON_X86 && (defined(__GNUC__) || defined(__clang__))
 template <class Work>
 TARGET_AVX2 __attribute__((flatten)) void with_avx2(Work work) {
     work();
@@ -71,7 +72,7 @@ inline double add_up(const double* terms, int count) {
 inline void widen_range(const double* values, int count, double& low, double& high) {
     double least = low, greatest = high;
     int i = 0;
-#if WITH_AVX2
+#if ON_X86
     if (count >= 8) {
         __m128d lows[2] = {_mm_set1_pd(low), _mm_set1_pd(low)}, highs[2] = {_mm_set1_pd(high), _mm_set1_pd(high)};
         for (; i + 4 <= count; i += 4)
@@ -88,29 +89,24 @@ inline void widen_range(const double* values, int count, double& low, double& hi
     low = least, high = greatest;
 }
 
-// Some 64-bit sums, to be added in one instruction where the compiler has a vector type.
-template <int COUNT>
-struct Lanes {
-    explicit Lanes(const u64* amounts) { memcpy(&own, amounts, sizeof own); }
+// From 0 to 2^52. AVX2 has no instruction for the cast.
+inline u64 whole_number(double value) { return bits_of(value + 0x1p52) - bits_of(0x1p52); }
 
+// In one instruction, where the compiler has a vector type.
+template <size_t COUNT>
+void add_lanes(u64* sums, const std::array<u64, COUNT>& amounts) {
 #if defined(__GNUC__) || defined(__clang__)
-    void add_to(u64* sums) const { *(Vector*)sums += own; }
-
     typedef u64 Vector __attribute__((vector_size(8 * COUNT), aligned(8), may_alias));
-    Vector own;
+    *(Vector*)sums += *(const Vector*)amounts.data();
 #else
-    void add_to(u64* sums) const {
-        for (int lane = 0; lane < COUNT; ++lane) sums[lane] += own[lane];
-    }
-
-    u64 own[COUNT];
+    for (size_t lane = 0; lane < COUNT; ++lane) sums[lane] += amounts[lane];
 #endif
-};
+}
 
 inline void prefetch([[maybe_unused]] const void* address) {
 #if defined(__GNUC__) || defined(__clang__)
     __builtin_prefetch(address);
-#elif WITH_AVX2
+#elif ON_X86
     _mm_prefetch((const char*)address, _MM_HINT_T0);
 #endif
 }

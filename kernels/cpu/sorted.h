@@ -38,23 +38,30 @@ NO_INLINE void offer_cut(Search<Criterion>& search, int feature, Sweep sweep, in
 template <class Criterion, class List>
 void scan_cuts(Search<Criterion>& search, int feature, List list, int n_cuts, ListedRows rows, Side before,
                int n_missing) {
-    with_sweep(search.node, [&](auto kind) {
+    auto scan = [&](auto kind, auto one_output) {
         using Sweep = typename decltype(kind)::type;
+        constexpr bool ONE_OUTPUT = decltype(one_output)::value;
         Sweep sweep(search, before, (i64)n_cuts * search.node.dims().n_outputs);
-        RowReader<Criterion, Sweep::ONE_TARGET> reader(rows.fixed, search.node.dims());
+        RowReader<Criterion, ONE_OUTPUT> reader(rows.fixed, search.node.dims());
         double needed = search.needed;
         for (int i = 0; i < n_cuts; ++i) {
             sweep.weight +=
                 reader.read(list.position(i), [&](int target, double amount) { sweep.add(target, amount); });
-            // The test that is cheap and rarely true comes first.
-            if (Sweep::ONE_TARGET ? !(sweep.could_reach(needed) && list.differs(i, i + 1))
-                                  : !(list.differs(i, i + 1) && sweep.could_reach(needed)))
+            // A cheap test comes first, since it is rarely true, and a processor cannot foresee where values differ.
+            if (ONE_OUTPUT && Sweep::IS_CHEAP ? !(sweep.could_reach(needed) && list.differs(i, i + 1))
+                                              : !(list.differs(i, i + 1) && sweep.could_reach(needed)))
                 continue;
             int n_left = before.n_rows + i + 1;
             offer_cut(search, feature, sweep, n_left, numeric_rank(n_left - n_missing, n_missing),
                       rows.rows[list.position(i)]);
             needed = search.needed;
         }
+    };
+    with_sweep(search.node, [&](auto kind) {
+        using Sweep = typename decltype(kind)::type;
+        if constexpr (std::is_same_v<Sweep, OneTargetSweep<Criterion>>) scan(kind, std::true_type());
+        else if constexpr (Criterion::IS_REGRESSION) vectorised([&] { scan(kind, std::false_type()); });
+        else search.node.dims().n_outputs == 1 ? scan(kind, std::true_type()) : scan(kind, std::false_type());
     });
 }
 

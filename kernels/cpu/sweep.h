@@ -6,7 +6,7 @@
 // One regression output, or Gini of two classes, whose terms are equal.
 template <class Criterion>
 struct OneTargetSweep {
-    static constexpr bool ONE_TARGET = true;
+    static constexpr bool IS_CHEAP = true;
 
     OneTargetSweep(Search<Criterion>& search, Side before, i64) : weight(before.weight), search_(&search) {
         const Node<Criterion>& node = search.node;
@@ -38,7 +38,7 @@ struct OneTargetSweep {
 // Several regression outputs, all of which every row changes.
 template <class Criterion>
 struct OutputSweep {
-    static constexpr bool ONE_TARGET = false;
+    static constexpr bool IS_CHEAP = false;
 
     OutputSweep(Search<Criterion>& search, Side before, i64) : weight(before.weight), search_(&search) {
         int n_targets = search.node.dims().n_targets;
@@ -70,7 +70,7 @@ struct OutputSweep {
 // A row changes one class of each output, so the sum over classes is kept up to date, and not added up again.
 template <class Criterion>
 struct ClassSweep {
-    static constexpr bool ONE_TARGET = false;
+    static constexpr bool IS_CHEAP = !IS_DIVERGENCE<Criterion>;
 
     ClassSweep(Search<Criterion>& search, Side before, i64 n_steps)
         : weight(before.weight), search_(&search), totals_(search.node.sums.data()), total_(search.node.weight) {
