@@ -6,7 +6,7 @@
 namespace {
 
 constexpr double INFINITE = HUGE_VAL;
-constexpr int MOST_SAMPLE_ROWS = 16384, FEWEST_SAMPLE_ROWS = 512;
+constexpr int MOST_SAMPLE_ROWS = 16384, FEWEST_SAMPLE_ROWS = 256;
 // Their tables stay in the processor's cache, and their codes fill a cache line.
 constexpr int GROUP_FEATURES = 64;
 

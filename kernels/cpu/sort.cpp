@@ -41,13 +41,15 @@ void Sorter::sort(int first, int count) {
 // Equal steps of value suit most data. Equal steps of key narrow any range, by a known number of bits a pass.
 void Sorter::distribute(Bucket bucket, bool by_value) {
     const Item* items = items_.data() + bucket.first;
-    double low = items[0].value, high = low;
-    bool in_order = true;
-    for (int i = 1; i < bucket.count; ++i) {
-        in_order &= items[i].value >= high;
-        low = lesser(items[i].value, low), high = greater(items[i].value, high);
+    auto by_size = [](const Item& a, const Item& b) { return a.value < b.value; };
+    if (std::is_sorted(items, items + bucket.count, by_size)) return;  // as one value repeated is
+    // From both ends, so that two comparisons run at once.
+    double low = items[0].value, high = low, other_low = low, other_high = low;
+    for (const Item *a = items, *b = items + bucket.count - 1; a <= b; ++a, --b) {
+        low = lesser(a->value, low), high = greater(a->value, high);
+        other_low = lesser(b->value, other_low), other_high = greater(b->value, other_high);
     }
-    if (in_order) return;
+    low = lesser(low, other_low), high = greater(high, other_high);
     int n_buckets = (int)std::min<i64>(2ll * bucket.count, MOST_BUCKETS);
     double scale = (n_buckets - 1) / (high - low);
     if (by_value && scale > 0.0 && std::isfinite(scale))
