@@ -9,10 +9,14 @@ import numpy as np
 from gputree.arrays import Array
 from gputree.backends.interface import Level, Partition, Splits
 from gputree.backends.keys import EMPTY_LOW, values_of
+from gputree.backends.plan import slices
 from gputree.criteria.criterion import Summary
 from gputree.model.category_sets import CategorySets
 from gputree.model.tree import LEAF, NODE_ARRAYS, TIE_ABOVE, TIE_BELOW, UNDEFINED, Tree
 from gputree.problem import Settings
+
+# So many nodes of a graft stay in the cache while each of their arrays is moved.
+_CACHED_NODES = 8192
 
 
 class Nodes:
@@ -74,15 +78,14 @@ class Nodes:
     def trees(self) -> list[Tree]:
         """The tree of each root, numbered level by level."""
         joined = self.joined()
-        if self._kept is None and not self._grafts:
+        if self._kept is None:
             return trees_of(joined, self._n_roots)
-        to_leaf = np.full(joined.node_count, self._kept is not None)
-        if self._kept is not None:
-            to_leaf[self._kept] = False
+        to_leaf = np.ones(joined.node_count, bool)
+        to_leaf[self._kept] = False
         return [joined.collapse(to_leaf, root) for root in range(self._n_roots)]
 
     def joined(self) -> Tree:
-        """All nodes in one set of arrays. Only the roots' places are fixed."""
+        """All nodes in one set of arrays, level by level."""
         value, impurity, n_rows, weight = map(np.concatenate, zip(*self._levels, strict=True))
         sets = CategorySets.joined(self._sets)
         tree = Tree(
@@ -111,7 +114,7 @@ class Nodes:
             tree.float32_ties[nodes] = ties
             tree.missing_go_to_left[nodes] = missing_left
         tree.category_set[np.isnan(tree.threshold)] = np.arange(len(tree.category_offsets) - 1)
-        return _grafted(tree, self._grafts) if self._grafts else tree
+        return _grafted(tree, self._n_roots, self._grafts) if self._grafts else tree
 
 
 def trees_of(joined: Tree, n_roots: int) -> list[Tree]:
@@ -141,22 +144,66 @@ def _float32_ties(threshold: Array, partition: Partition) -> Array:
     return (TIE_BELOW * (below == cut) + TIE_ABOVE * (above == cut)) * (threshold < np.inf)
 
 
-def _grafted(top: Tree, grafts: list[tuple[Array, Tree]]) -> Tree:
-    """The first nodes of each graft replace the given nodes of the top."""
+def _grafted(top: Tree, n_roots: int, grafts: list[tuple[Array, Tree]]) -> Tree:
+    """The first nodes of each graft replace the given nodes of the top. Each array is written only once."""
     parts = [top, *(grown for _, grown in grafts)]
+    firsts = np.cumsum([0, *(part.node_count for part in parts)]).tolist()
+    left = np.concatenate([part.children_left for part in parts], dtype=np.intp)
+    for (nodes, grown), first in zip(grafts, firsts[1:], strict=False):
+        own = left[first : first + grown.node_count]
+        own += first * (own != LEAF)
+        left[nodes] = own[: len(nodes)]
+
+    numbers, children_left = _level_order(left, n_roots)
+    n_nodes = len(children_left)
+    for (nodes, _), first in zip(grafts, firsts[1:], strict=False):
+        numbers[first : first + len(nodes)] = numbers[nodes]
     arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in (*NODE_ARRAYS, "category_codes")
+        name: np.empty((n_nodes, *getattr(top, name).shape[1:]), getattr(top, name).dtype)
+        for name in NODE_ARRAYS
+        if name not in ("children_left", "children_right", "category_set")
     }
-    set_sizes = np.concatenate([[0], *(np.diff(part.category_offsets) for part in parts)])
-    tree = replace(top, **arrays, category_offsets=np.cumsum(set_sizes))
-    first, first_set = top.node_count, len(top.category_offsets) - 1
-    for nodes, grown in grafts:
-        own, inner = slice(first, first + grown.node_count), grown.children_left != LEAF
-        tree.children_left[own] += first * inner
-        tree.children_right[own] += first * inner
-        tree.category_set[own] += first_set * (grown.category_set >= 0)
-        for name in NODE_ARRAYS:
-            arrays[name][nodes] = arrays[name][own][: len(nodes)]
-        first, first_set = own.stop, first_set + len(grown.category_offsets) - 1
-    return tree
+    category_set, n_sets = np.full(n_nodes, -1, np.intp), 0
+    for part, first in zip(parts, firsts, strict=False):
+        own = numbers[first : first + part.node_count]
+        for nodes in slices(part.node_count, _CACHED_NODES):
+            for name, array in arrays.items():
+                _as_items(array)[own[nodes]] = _as_items(getattr(part, name)[nodes].astype(array.dtype, "C"))
+        if part.n_category_sets:
+            by_set = np.flatnonzero(part.category_set >= 0)
+            category_set[own[by_set]] = part.category_set[by_set] + n_sets
+            n_sets += part.n_category_sets
+
+    by_set = np.flatnonzero(category_set >= 0)
+    sets = CategorySets.joined([part.sets for part in parts])[category_set[by_set]]
+    category_set[by_set] = np.arange(len(by_set))
+    return replace(
+        top,
+        **arrays,
+        children_left=children_left,
+        children_right=children_left + (children_left != LEAF),
+        category_set=category_set,
+        category_offsets=sets.offsets,
+        category_codes=sets.codes,
+    )
+
+
+def _level_order(left: Array, n_roots: int) -> tuple[Array, Array]:
+    """Each node's number in level order, and `children_left` in those numbers. Siblings are neighbours."""
+    numbers, children_left = np.empty(len(left), np.intp), np.full(len(left), LEAF, np.intp)
+    level, first = np.arange(n_roots), 0
+    while len(level):
+        end, children = first + len(level), left.take(level)
+        numbers[level] = np.arange(first, end)
+        inner = np.flatnonzero(children != LEAF)
+        children_left[first:end][inner] = np.arange(end, end + 2 * len(inner), 2)
+        level, first = children.take(inner).repeat(2), end
+        level[1::2] += 1
+    return numbers, children_left[:first]
+
+
+def _as_items(array: Array) -> Array:
+    """One item a node, which NumPy moves much faster than a row."""
+    if array.ndim == 1:
+        return array
+    return array.reshape(len(array), -1).view((np.void, array[0].nbytes))[:, 0]

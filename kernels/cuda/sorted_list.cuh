@@ -15,6 +15,15 @@ struct ShortList {
     int left_rows[MAX_SORTED];
 };
 
+// The same in global memory, with an entry for each bin of a histogram.
+struct WideList {
+    i64* key;
+    int* item;
+    double* score;
+    u64* left_weight;
+    int* left_rows;
+};
+
 template <class Arrays>
 struct Sorted : Arrays {
     using Arrays::item;

@@ -41,15 +41,6 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     }
 }
 
-// The arrays of a sorted list, with an entry for each bin of the histogram.
-struct WideList {
-    i64* key;
-    int* item;
-    double* score;
-    u64* left_weight;
-    int* left_rows;
-};
-
 // A pair's best cut, and where its set lies in `codes`.
 struct WideSplit {
     Cut cut;

@@ -1,7 +1,7 @@
 """The CUDA backend, for rows that fit on one device. They stay there for the whole fit."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 import cupy
@@ -20,10 +20,19 @@ from gputree.backends.cuda.refine import histogram_bins, refine, sort_nodes
 from gputree.backends.cuda.rows import NodeRows, Rows
 from gputree.backends.cuda.scan import Scorer, open_places
 from gputree.backends.cuda.structs import CANDIDATE
+from gputree.backends.cuda.subtrees import Subtrees
 from gputree.backends.cuda.transfer import to_device
 from gputree.backends.cuda.wide import scan_wide, sum_categories
 from gputree.backends.histogram import Histogram, OpenBins, pairs_of
-from gputree.backends.interface import FeatureRanges, Frontier, LocalBackend, Partition, Splits
+from gputree.backends.interface import (
+    Backend,
+    FeatureRanges,
+    Frontier,
+    Level,
+    LocalBackend,
+    Partition,
+    Splits,
+)
 from gputree.backends.plan import (
     FEWEST_ROWS,
     Costs,
@@ -108,8 +117,13 @@ class CudaBackend(LocalBackend):
             DeviceCache(self, self._tuning),
         )
 
+    @cached_property
+    def _subtrees(self) -> Subtrees:
+        return Subtrees(self._rows, self._tuning)
+
     @_on_device
     def start(self, rows: Array, n_rows: Array) -> None:
+        vars(self).pop("_subtrees", None)
         self._rows.level = NodeRows(
             to_device(rows, self._tuning.block_cells), np.cumsum(n_rows) - n_rows, n_rows
         )
@@ -117,6 +131,7 @@ class CudaBackend(LocalBackend):
 
     def close(self) -> None:
         """The arrays go before the pool that they came from."""
+        vars(self).pop("_subtrees", None)
         vars(self).pop("_rows", None)
         vars(self).pop("_cache", None)
         self.workspace.release()
@@ -199,6 +214,18 @@ class CudaBackend(LocalBackend):
         self._cache.next_level()
         self._rows.level, result = partition(self._rows, nodes, splits)
         return result
+
+    @_on_device
+    def set_aside(self, frontier: Frontier, level: Level) -> Array:
+        return self._subtrees.set_aside(frontier)
+
+    def finish_subtrees(
+        self, roots: Level, grow: Callable[[Backend, Level], Tree]
+    ) -> Iterator[tuple[Array, Tree]]:
+        for places in self._subtrees.batches(roots):
+            with self.workspace.active():
+                grown = self._subtrees.grow(roots, places)
+            yield places, grown
 
     # The same kernels, with the histogram on the host between the steps
 
@@ -285,9 +312,9 @@ class CudaBackend(LocalBackend):
     def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
         """From estimates: where one is too low, the allocator refuses and batches shrink."""
         sizes, limit = Sizes.of(data, settings), resources.memory_limit
-        # Padded codes, the order of rows twice, and the level's records.
+        # Padded codes, the order of rows three times, and the level's records.
         work = (
-            -(-sizes.n_features // 16) * 16 + 8 + round(sizes.nodes_per_row * (200 + 16 * sizes.n_node_sums))
+            -(-sizes.n_features // 16) * 16 + 12 + round(sizes.nodes_per_row * (200 + 16 * sizes.n_node_sums))
         )
         uploaded = sizes.target_bytes if isinstance(data.X, cupy.ndarray) else sizes.row_bytes
         # The sample is gone before the codes are made.

@@ -86,6 +86,59 @@ PARTITION = Struct(
 )
 NODE = Struct("Node", cut="i8", question="i4", left="i4")
 
+# kernels/cuda/subtree.cu
+STOPPING_RULES = Struct(
+    "StoppingRules",
+    max_depth="i4",
+    min_samples_split="i8",
+    min_samples_leaf="i8",
+    min_weight_fraction_leaf="f8",
+    min_impurity_decrease="f8",
+)
+PROBLEM = Struct(
+    "Problem",
+    X=MATRIX,
+    codes=CODES,
+    targets=TARGETS,
+    rules=STOPPING_RULES,
+    categorical=_U8,
+    penalised=_U8,
+    monotonic=_I8,
+    n_features="i4",
+    n_drawn="i4",
+    max_classes="i4",
+    by_edge="?",
+    random="?",
+)
+TASK = Struct("Task", path="u8", lower="f8", upper="f8", number="i4", start="i4", n_rows="i4", depth="i4")
+ROOT = Struct("Root", task=TASK, tree_weight="f8")
+GROWN_NODE = Struct(
+    "GrownNode",
+    threshold="f8",
+    impurity="f8",
+    weight="f8",
+    n_rows="i4",
+    left="i4",
+    feature="i4",
+    flags="i4",
+    set_start="i4",
+    set_size="i4",
+)
+SUBTREE_SCRATCH = Struct(
+    "SubtreeScratch",
+    tasks=_VOID,
+    amounts=_U64,
+    weights=_U64,
+    present=_I32,
+    numbers=_F64,
+    shuffled=_I32,
+    group_words=_U64,
+    group_ints=_I32,
+    most_rows="i4",
+    most_groups="i4",
+)
+SUBTREES = Struct("Subtrees", nodes=_VOID, codes=_I32, counts=_I32, node_bytes="i8")
+
 # In the order of Matrix::key.
 TYPES = [np.dtype(name) for name in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
 
