@@ -231,6 +231,16 @@ def _check_classes(model: Any, classes: Sequence[Array], n_rows: int) -> None:
 
 
 def _encode_output(labels: AnyArray) -> tuple[Array, AnyArray]:
+    if labels.dtype.kind in "OSU":
+        from gputree.estimators.text_labels import condense
+
+        if condensed := condense(labels):
+            classes, numbers = _number_labels(condensed[0])
+            return classes, numbers[condensed[1]]
+    return _number_labels(labels)
+
+
+def _number_labels(labels: AnyArray) -> tuple[Array, AnyArray]:
     if labels.dtype.kind in "OT":
         return _encode_objects(labels.tolist())
     xp = array_module(labels)

@@ -124,3 +124,27 @@ def test_integer_weights_are_repeated_rows(classifier):
     repeated = classifier(max_depth=3).fit(X.repeat(repeats, axis=0), y.repeat(repeats)).tree_
     for name in ("feature", "threshold", "value", "weighted_n_node_samples"):
         assert_array_equal(getattr(weighted, name), getattr(repeated, name))
+
+
+@pytest.mark.parametrize("dtype", ["U", "S", "O", ">U12"])
+@pytest.mark.parametrize("n_labels", [1, 3, 900, 9000])
+def test_many_rows_of_text_get_the_numbers_that_sorting_gives(dtype, n_labels):
+    names = np.array(["", *(f"label {number}" for number in range(1, n_labels))]).astype(dtype)
+    y = names[np.random.default_rng(0).integers(n_labels, size=(40_000, 2))]
+    y[[5, 39_999], 0] = np.array(["rare", "label 1"]).astype(dtype)
+    classes, numbers = encode_labels(y)
+    assert numbers.dtype == np.int32
+    for output in range(2):
+        expected, places = np.unique(y[:, output], return_inverse=True)
+        assert_array_equal(classes[output], expected, strict=True)
+        assert_array_equal(numbers[:, output], places)
+
+
+@pytest.mark.parametrize(
+    ("odd", "error"), [(None, "missing value"), (np.nan, "missing value"), (3, "one kind")]
+)
+def test_one_odd_label_among_many_rows_of_text_is_refused(odd, error):
+    y = np.array(["no", "yes"], object)[np.arange(40_000) % 2]
+    y[12_345] = odd
+    with pytest.raises(ValueError, match=error):
+        encode_labels(y[:, None])
