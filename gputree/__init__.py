@@ -9,6 +9,7 @@ from gputree.model.tree import Tree
 from gputree.storage.version1 import open_old_pickles
 
 if TYPE_CHECKING:
+    from gputree.backends import release_gpu_memory
     from gputree.estimators import (
         DecisionTreeClassifier,
         DecisionTreeClassifierCV,
@@ -45,6 +46,7 @@ __all__ = [
     "load",
     "plot_importances",
     "plot_tree",
+    "release_gpu_memory",
 ]
 
 # Here, because unpickling imports this package before it looks for a class.
@@ -55,7 +57,8 @@ def __getattr__(name: str) -> Any:
     """Import on first use: scikit-learn takes a second to load, and the builder does not need it."""
     if name not in __all__:
         raise AttributeError(f"module 'gputree' has no attribute {name!r}")
-    module = "explaining" if name.startswith(("export_", "plot_")) else "estimators"
+    modules = {"export": "explaining", "plot": "explaining", "release": "backends"}
+    module = modules.get(name.partition("_")[0], "estimators")
     return getattr(import_module(f"gputree.{module}"), name)
 
 

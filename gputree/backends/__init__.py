@@ -18,6 +18,7 @@ from gputree.backends.selection import (
     open_backend,
     open_shards,
     plan_memory,
+    release_gpu_memory,
 )
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "open_backend",
     "open_shards",
     "plan_memory",
+    "release_gpu_memory",
     "to_host",
     "within_reach",
 ]

@@ -111,6 +111,14 @@ def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
     return leaves
 
 
+def release_gpu_memory() -> None:
+    """Give back the GPU memory in which trees are kept between predictions. The models go on working."""
+    if "gputree.backends.cuda.predict" in sys.modules:
+        from gputree.backends.cuda.predict import release_trees
+
+        release_trees()
+
+
 def gpu_status() -> GpuStatus:
     """Whether a kernel compiles and runs here. The trial is made once a process."""
     cuda_major = driver_cuda()

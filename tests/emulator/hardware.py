@@ -55,6 +55,7 @@ class Gpu:
         # Re-entrant, because the garbage collector may free an array at any point.
         self.lock = threading.RLock()
         self._allocations = weakref.WeakSet()
+        self.n_copies = 0  # ever begun
         self._copies = []  # from the host, begun since the host last waited
         self._late_faults = []  # noticed in a finalizer, which cannot raise
 
@@ -101,11 +102,15 @@ class Gpu:
     def begin_copy(self, source):
         with self.lock:
             self._copies.append(_Copy(source))
+            self.n_copies += 1
 
-    def wait(self):
-        """The host waits for the device. Only now are the copies from the host known to be over."""
+    def wait(self, n_copies=None):
+        """The host waits for the device. Only now are the copies from the host known to be over.
+
+        For an event, those are only the first `n_copies` that were ever begun.
+        """
         self.counters.round_trips += 1
-        self._finish_copies()
+        self._finish_copies(n_copies)
 
     def check_end(self):
         """Raise any fault that has had no chance to be raised."""
@@ -114,9 +119,11 @@ class Gpu:
         if faults:
             raise KernelFault(faults[0])
 
-    def _finish_copies(self):
+    def _finish_copies(self, n_copies=None):
         with self.lock:
-            copies, self._copies = self._copies, []
+            n_later = 0 if n_copies is None else self.n_copies - n_copies
+            end = max(len(self._copies) - n_later, 0)
+            copies, self._copies = self._copies[:end], self._copies[end:]
         for copy in copies:
             copy.finish()
 

@@ -188,6 +188,21 @@ def test_a_host_array_must_last_until_its_copy_is_over(send, fault):
         device.get()
 
 
+def test_an_event_ends_only_the_copies_before_it():
+    device, stream = cupy.empty(3), cupy.cuda.get_current_stream()
+    first, second = (np.frombuffer(cupy.cuda.alloc_pinned_memory(24), np.float64, 3) for _ in range(2))
+    device.set(first)
+    event = stream.record()
+    device.set(second)
+    event.synchronize()
+    first.fill(1)
+    stream.record()
+    event.synchronize()
+    second.fill(1)
+    with pytest.raises(KernelFault, match="changed before its copy"):
+        stream.synchronize()
+
+
 def test_get_makes_a_device_copy_where_the_order_differs():
     array = cupy.zeros((64, 64), order="F")
     held = gpu.reset_counters().peak_bytes

@@ -94,15 +94,15 @@ class CudaBackend(LocalBackend):
     ) -> None:
         self.workspace, self._settings, self._tuning = Workspace(data.X, plan.limit), settings, plan.tuning
         try:
-            self._upload(data, criterion, bins)
+            self._upload(data, criterion, bins, plan.threads)
         except BaseException:
             self.close()
             raise
 
     @_on_device
-    def _upload(self, data: Data, criterion: Criterion | None, bins: Bins | None) -> None:
+    def _upload(self, data: Data, criterion: Criterion | None, bins: Bins | None, threads: int) -> None:
         X, targets, weights = (
-            None if array is None else to_device(array, self._tuning.block_cells)
+            None if array is None else to_device(array, self._tuning.block_cells, threads)
             for array in vars(data).values()
         )
         data = Data(
@@ -306,7 +306,7 @@ class CudaBackend(LocalBackend):
     def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> AnyArray | None:
         if isinstance(X, cupy.ndarray):
             return predict.find_leaves(tree, X)
-        return predict.stream_leaves(tree, X, tuned(TUNING).block_cells, resources.memory_limit)
+        return predict.stream_leaves(tree, X, tuned(TUNING).block_cells, resources)
 
     @classmethod
     def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:

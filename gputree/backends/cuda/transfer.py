@@ -1,5 +1,7 @@
 """Moving arrays to and from the device."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import cupy
 import numpy as np
 
@@ -11,9 +13,13 @@ _STRIDED_CHUNK_BYTES = 1 << 20
 _ALIGNMENT = 16
 # Up to this size an array goes through CuPy's pinned buffers, which it keeps until the copy is over.
 _STAGED_BYTES = 4 << 20
+# Each of the two buffers for larger ones. CuPy keeps them for the next upload.
+_PINNED_BYTES = 32 << 20
+# One thread copies more slowly than the bus does.
+_COPYING_THREADS = 8
 
 
-def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
+def to_device(array: AnyArray, chunk_cells: int, threads: int = 1) -> AnyArray:
     """To the current device. On return the host array may be changed or dropped.
 
     A small array is staged, and the host does not wait. A large one goes in chunks, so that the host never
@@ -25,16 +31,34 @@ def to_device(array: AnyArray, chunk_cells: int) -> AnyArray:
         # Through the host, which waits for the other device's work and needs no peer access.
         array = download(array)
     if array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous:
-        return to_device(array.T, chunk_cells).T
+        return to_device(array.T, chunk_cells, threads).T
     if array.nbytes <= _STAGED_BYTES:
         return cupy.asarray(array, order="C")
-    copy = cupy.empty(array.shape, array.dtype)
-    step = max(1, chunk_cells // array[:1].size)
-    for first in range(0, len(array), step):
-        chunk = np.ascontiguousarray(array[first : first + step])
-        copy[first : first + step].set(chunk)
-        # `set` is asynchronous and keeps no reference to the chunk.
-        cupy.cuda.get_current_stream().synchronize()
+    return _through_pinned_buffers(array, min(chunk_cells, _PINNED_BYTES // array.itemsize), threads)
+
+
+def _through_pinned_buffers(array: Array, chunk_cells: int, threads: int) -> AnyArray:
+    """The host fills one buffer while the device reads the other."""
+    copy, stream = cupy.empty(array.shape, array.dtype), cupy.cuda.get_current_stream()
+    step, threads = max(1, chunk_cells // array[:1].size), min(threads, _COPYING_THREADS)
+    like, in_use = array[:step], [None, None]
+    buffers = [
+        np.frombuffer(cupy.cuda.alloc_pinned_memory(like.nbytes), like.dtype, like.size).reshape(like.shape)
+        for _ in in_use
+    ]
+    try:
+        with ThreadPoolExecutor(threads, "gputree") as pool:
+            for turn, rows in enumerate(slices(len(array), step)):
+                chunk, buffer = array[rows], buffers[turn % 2][: rows.stop - rows.start]
+                if event := in_use[turn % 2]:
+                    event.synchronize()
+                parts = np.array_split(buffer, threads), np.array_split(chunk, threads)
+                list(pool.map(np.copyto, *parts))
+                copy[rows].set(buffer)
+                in_use[turn % 2] = stream.record()
+    finally:
+        # `set` is asynchronous, and keeps no reference to its buffer.
+        stream.synchronize()
     return copy
 
 

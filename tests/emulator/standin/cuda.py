@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import SimpleNamespace
 
-from tests.emulator.hardware import PROPERTIES, OutOfMemoryError, Pool, gpu
+from tests.emulator.hardware import POISON, PROPERTIES, OutOfMemoryError, Pool, gpu
 
 __all__ = [
     "Device",
     "MemoryPool",
     "Stream",
+    "alloc_pinned_memory",
     "get_allocator",
     "get_current_stream",
     "memory",
@@ -36,9 +37,31 @@ class Device:
         gpu.device.reset(self._entries.pop())
 
 
+class Event:
+    """Made by `Stream.record`. Waiting for it ends only the copies that were begun before it."""
+
+    def __init__(self):
+        self._n_copies = gpu.n_copies
+
+    def synchronize(self):
+        gpu.wait(self._n_copies)
+
+
 class Stream:
+    """There is only the default stream."""
+
+    ptr = 0
+
     def synchronize(self):
         gpu.wait()
+
+    def record(self):
+        return Event()
+
+
+def alloc_pinned_memory(size):
+    """Like a block of CuPy's pool, it is rounded up to a power of two and holds rubbish."""
+    return bytearray([POISON]) * (1 << max(size - 1, 511).bit_length())
 
 
 def get_current_stream():

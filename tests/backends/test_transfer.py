@@ -1,0 +1,81 @@
+"""Rows on their way to the device, and trees that stay there between predictions."""
+
+import gc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gputree
+from gputree import DecisionTreeClassifier
+
+pytestmark = pytest.mark.usefixtures("cuda", "fast_emulation")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("view", [np.asarray, np.asfortranarray, lambda X: X[::-1, ::2], np.ravel])
+def test_a_large_array_arrives_whole_through_two_buffers(view, threads):
+    from gputree.backends.cuda.transfer import to_device
+
+    X = view(np.arange(2_400_024, dtype=np.float32).reshape(-1, 24))
+    assert_array_equal(to_device(X, 170_000, threads).get(), X, strict=True)
+
+
+def test_an_interrupted_upload_keeps_its_buffers_until_the_device_has_read_them(emulated_gpu, monkeypatch):
+    from gputree.backends.cuda.transfer import to_device
+
+    def interrupt(stream):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tests.emulator.standin.cuda.Stream.record", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        to_device(np.zeros(1 << 20), 1 << 16)
+    gc.collect()
+    emulated_gpu.check_end()
+
+
+def fitted():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal((300, 2)), rng.integers(6, size=300)])
+    y = (X[:, 0] + X[:, 1] > 0) ^ (X[:, 2] % 2 == 0)
+    X[::7, :2] = np.nan
+    model = DecisionTreeClassifier(backend="numpy", categorical_features=[2], max_depth=4, random_state=0)
+    return model.fit(X, y).set_params(backend="cuda"), X
+
+
+def test_a_tree_is_uploaded_once_and_leaves_with_its_model_or_on_release(emulated_gpu):
+    (model, X), before = fitted(), emulated_gpu.used_bytes
+
+    def bytes_beyond_rows():
+        counters = emulated_gpu.reset_counters()
+        model.predict(X)
+        return counters.bytes_to_device - X.nbytes
+
+    assert bytes_beyond_rows() > 0
+    assert bytes_beyond_rows() == 0
+    gputree.release_gpu_memory()
+    assert emulated_gpu.used_bytes <= before
+    before = emulated_gpu.used_bytes
+    assert bytes_beyond_rows() > 0
+    model = None
+    gc.collect()
+    assert emulated_gpu.used_bytes == before
+
+
+EDITS = {
+    "threshold": lambda tree: np.add(tree.threshold, 0.5, out=tree.threshold),
+    "feature": lambda tree: np.putmask(tree.feature, tree.feature == 0, 1),
+    "missing": lambda tree: np.bitwise_xor(tree.missing_go_to_left, 1, out=tree.missing_go_to_left),
+    "children": lambda tree: tree.children_left.put([1, 2], -1),
+    "codes": lambda tree: np.add(tree.category_codes, 1, out=tree.category_codes),
+    "replaced": lambda tree: setattr(tree, "threshold", tree.threshold - 0.5),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_tree_is_uploaded_again(edit):
+    model, X = fitted()
+    before = model.apply(X)
+    EDITS[edit](model.tree_)
+    assert_array_equal(model.apply(X), model.tree_.apply(X))
+    assert (model.apply(X) != before).any()
