@@ -37,6 +37,9 @@ class Inventor:
 
         return timed
 
+    def _grow(self, roots, progress):
+        return None
+
     def _node_sums(self, scale):
         minority = self.leaves - 1
         return np.stack([self.leaves * ROWS_PER_LEAF - minority, minority])[None]

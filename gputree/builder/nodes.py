@@ -166,9 +166,9 @@ def _grafted(top: Tree, n_roots: int, grafts: list[tuple[Array, Tree]]) -> Tree:
     category_set, n_sets = np.full(n_nodes, -1, np.intp), 0
     for part, first in zip(parts, firsts, strict=False):
         own = numbers[first : first + part.node_count]
-        for nodes in slices(part.node_count, _CACHED_NODES):
+        for run in slices(part.node_count, _CACHED_NODES):
             for name, array in arrays.items():
-                _as_items(array)[own[nodes]] = _as_items(getattr(part, name)[nodes].astype(array.dtype, "C"))
+                _as_items(array)[own[run]] = _as_items(getattr(part, name)[run].astype(array.dtype, "C"))
         if part.n_category_sets:
             by_set = np.flatnonzero(part.category_set >= 0)
             category_set[own[by_set]] = part.category_set[by_set] + n_sets

@@ -46,7 +46,8 @@ def condense(labels: Array) -> tuple[Array, Array] | None:
 
 def _telling_columns(entries: Array) -> list[int]:
     """Few of the words, which are enough to tell the entries apart."""
-    columns, n_told = [], 0
+    columns: list[int] = []
+    n_told = 0
     for column in np.flatnonzero((entries != entries[0]).any(axis=0)).tolist():
         if (n_now := len(np.unique(_hash(entries, [*columns, column])))) > n_told:
             columns.append(column)

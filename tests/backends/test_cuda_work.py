@@ -56,7 +56,8 @@ def test_children_of_an_evicted_parent_are_both_built(cached_nodes, derived):
 
 
 def test_launches_and_round_trips_do_not_grow_with_the_nodes(emulated_gpu):
-    data, settings = problem(30_000, max_depth=11, min_samples_leaf=10)
+    # A leaf budget keeps small nodes in the level loop.
+    data, settings = problem(30_000, max_depth=11, min_samples_leaf=10, max_leaf_nodes=2**11)
     levels = record_levels(data, settings)
     assert len(levels[-2].n_rows) > 200
     assert max(len(level.launches) for level in levels) <= 16

@@ -135,6 +135,7 @@ def test_every_kernel_is_launched_with_its_parameters_names_in_order(
     grow(task, "cuda", small_bin_rows=100)
     grow(task.but(splitter="random"), "cuda")
     grow(task, "cuda", resident_rows=300)
+    grow(make_task(0, rows=600, categories=(400,), max_leaf_nodes=8), "cuda")
     X, weights = cuda.asarray(task.X), cuda.asarray(task.weights.astype(np.float32))
     DecisionTreeClassifier(max_depth=1, backend="cuda").fit(X, task.y[:, 0], weights).predict(X)
     files = (KERNEL_DIRECTORY / "cuda").glob("*.cu")

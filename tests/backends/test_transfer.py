@@ -1,6 +1,7 @@
 """Rows on their way to the device, and trees that stay there between predictions."""
 
 import gc
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -77,5 +78,5 @@ def test_an_edited_tree_is_uploaded_again(edit):
     model, X = fitted()
     before = model.apply(X)
     EDITS[edit](model.tree_)
-    assert_array_equal(model.apply(X), model.tree_.apply(X))
+    assert_array_equal(model.apply(X), deepcopy(model).apply(X))
     assert (model.apply(X) != before).any()

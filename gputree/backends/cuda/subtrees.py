@@ -30,7 +30,7 @@ from gputree.problem import MAX_ROWS
 _KEEP_ROWS, _GROW_SUBTREES = (Kernel("subtree.cu", name) for name in ("keep_rows", "grow_subtrees"))
 # MAX_SUBTREE_ROWS, SUBTREE_BLOCKS and WARPS_PER_BLOCK of the kernels.
 _MAX_ROWS, _BLOCKS_PER_MULTIPROCESSOR, _WARPS = 1024, 3, 4
-# Sorting this many rows is taken to cost as much as one sum of one bin, which is cleared, added up and bounded.
+# Sorting this many rows is taken to cost as much as clearing, adding up and bounding one sum of a bin.
 _ROWS_PER_BIN_SUM = 2
 
 
@@ -187,7 +187,7 @@ class Subtrees:
             np.maximum(n_rows // min(self._settings.min_samples_leaf, _MAX_ROWS), 1),
             2 ** np.minimum(self._max_depth - depth, _MAX_ROWS.bit_length()),
         )
-        # A row is in a split's set only on the smaller side, or when it parts from a feature's missing values.
+        # A row is in a split's set only on the smaller side, or as it parts from a feature's gaps.
         n_codes = np.minimum(
             (n_leaves - 1) * np.minimum(n_rows, n_categories.max()),
             n_rows * (_MAX_ROWS.bit_length() + np.count_nonzero(n_categories)),

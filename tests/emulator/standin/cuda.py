@@ -50,7 +50,8 @@ class Event:
 class Stream:
     """There is only the default stream."""
 
-    ptr = 0
+    def __init__(self):
+        self.ptr = 0
 
     def synchronize(self):
         gpu.wait()
