@@ -20,17 +20,17 @@ from gputree.problem import Data
 
 
 def encode_partitions(
-    pool: DaskPool, partitions: Sequence[Future], model: Any, decimals: Container[str]
+    pool: DaskPool, partitions: Sequence[Future], model: Any, numeric: Container[str]
 ) -> tuple[list[Future], FitPlan]:
     """The Data of each partition that has rows, in order, and the plan that they follow.
 
-    The columns named in `decimals` are numbers, even if they arrive as text.
+    The columns named in `numeric` are numbers, even if they arrive as text.
     """
     options = is_classifier(model), model.categorical_features, training.weighs_classes(model)
     profiles = list(pool.fetch([pool.submit(_profile, partition, *options) for partition in partitions]))
     if not any(profiles):
         raise no_rows_error()
-    plan = training.plan_fit(model, [_with_decimals(profile, decimals) for profile in profiles if profile])
+    plan = training.plan_fit(model, [_with_numbers(profile, numeric) for profile in profiles if profile])
     parts = [
         pool.submit(_encode, part, plan)
         for part, profile in zip(partitions, profiles, strict=True)
@@ -62,7 +62,7 @@ def no_rows_error() -> ValueError:
     return ValueError("X is empty: none of its partitions has a row.")
 
 
-def _with_decimals(profile: RowProfile, names: Container[str]) -> RowProfile:
+def _with_numbers(profile: RowProfile, names: Container[str]) -> RowProfile:
     columns = [replace(own, may_be_codes=False) if own.name in names else own for own in profile.columns]
     return profile._replace(columns=columns)
 

@@ -8,7 +8,7 @@ from gputree.arrays import AnyArray, Array
 from gputree.dask import scores
 from gputree.dask.encoding import encode_partitions
 from gputree.dask.growth import grow_on_workers
-from gputree.dask.partitions import decimal_columns, is_lazy, match_partitions
+from gputree.dask.partitions import is_lazy, match_partitions, numbers_made_text
 from gputree.dask.pool import open_pool
 from gputree.dask.prediction import lazy_answers, lazy_leaves, named_shares
 from gputree.estimators.base import BaseTree
@@ -26,7 +26,7 @@ class _OnDask(BaseTree):
         check_parameters(self)
         partitions = match_partitions(X, y, sample_weight)
         with open_pool() as pool:
-            parts, plan = encode_partitions(pool, pool.compute(partitions), self, decimal_columns(X))
+            parts, plan = encode_partitions(pool, pool.compute(partitions), self, numbers_made_text(X))
             tree, backend = grow_on_workers(pool, parts, plan.settings, self)
         return self._finish_fit(tree, plan, backend, self.ccp_alpha)
 

@@ -1,9 +1,8 @@
 """Dask collections as matching partitions of rows."""
 
 import math
-from decimal import Decimal
 from itertools import accumulate, pairwise
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 import dask
@@ -42,17 +41,24 @@ def check_matrix(X: Any) -> None:
         raise ValueError("X must be a Dask array or dataframe with two dimensions, rows and columns.")
 
 
-def decimal_columns(X: Any) -> set[str]:
-    """Those that `from_pandas` was given as Decimals. It makes text, in which whole ones look like codes."""
-    if isinstance(X, list | dask.array.Array):
-        return set()
-    sources = (step.operand("frame") for step in X.expr.walk() if type(step).__name__ == "FromPandas")
-    columns = (column for source in sources if source.ndim == 2 for _, column in source.items())
-    return {
-        column.name
-        for column in columns
-        if column.dtype == object and any(isinstance(cell, Decimal) for cell in column.dropna().iloc[:1])
-    }
+def numbers_made_text(X: Any) -> set[str]:
+    """The columns that `from_pandas` was given as Python's numbers, such as Decimals, and that are not cast.
+
+    Dask makes text of them, in which whole ones look like codes.
+    """
+    given: set[str] = set()
+    cast: set[str] = set()
+    for step in () if isinstance(X, list | dask.array.Array) else X.expr.walk():
+        if type(step).__name__ == "AsType":
+            dtypes = step.operand("dtypes")
+            cast.update(dtypes if isinstance(dtypes, dict) else step.columns)
+        elif type(step).__name__ == "FromPandas" and (frame := step.operand("frame")).ndim == 2:
+            given.update(name for name, column in frame.items() if _holds_number_objects(column))
+    return given - cast
+
+
+def _holds_number_objects(column: Any) -> bool:
+    return column.dtype == object and any(isinstance(cell, Number) for cell in column.dropna().iloc[:1])
 
 
 def match_partitions(X: Any, y: Any, sample_weight: Any) -> list[Delayed]:

@@ -80,6 +80,15 @@ def test_objects_that_dask_turns_into_text_give_the_local_tree():
     assert model.predict(lazy).compute().tolist() == local.predict(X).tolist()
 
 
+@pytest.mark.parametrize("number", [Decimal, int, float])
+def test_whole_objects_are_numbers_until_they_are_cast_to_text(number):
+    X, y = pd.DataFrame({"x": [number(k % 3) for k in range(30)]}, dtype=object), pd.Series(range(30)) % 3
+    lazy, labels = dd.from_pandas(X, npartitions=2), dd.from_pandas(y, npartitions=2)
+    frames = [lazy, lazy.astype(str), lazy.astype({"x": str}), lazy.assign(x=lazy.x.astype(str))]
+    models = [gputree.dask.DecisionTreeClassifier().fit(frame, labels) for frame in frames]
+    assert [model.tree_.n_categories[0] for model in models] == [0, 3, 3, 3]
+
+
 def test_integers_that_merge_only_across_partitions_are_refused():
     X, y = da.from_array(np.array([[0], [2**60], [2**60 + 1], [1]]), 2), da.from_array(np.arange(4) // 2, 2)
     with pytest.raises(ValueError, match=r"beyond 2\^53"):
