@@ -1,10 +1,11 @@
-"""Counts what the CUDA backend asks of a GPU at each level. The counts are the same on the emulator.
+"""Counts what a fit asks of a GPU, with the input on the device. It needs the emulator.
 
-python -m tests.emulator -m benchmarks.cuda_work [ROWS] [DEPTH]
+python -m tests.emulator -m benchmarks.cuda_work [ROWS] [DEPTH, or 0 for no limit] [--no-traffic]
 """
 
 import sys
-from collections import Counter
+import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from unittest.mock import patch
@@ -67,42 +68,98 @@ def record_levels(data: Data, settings: Settings) -> list[LevelWork]:
     return levels
 
 
-def bytes_moved(level: LevelWork, n_features: int, n_classes: int) -> Counter:
-    """What the kernels load and store for float32 rows and counts, whatever the caches make of it."""
-    row_number = label = value = 4
-    codes = -(-n_features // 16) * 16
-    n_bins = sum(launch.scalars["n_bins"] for launch in level.of("scan_edges"))
-    return Counter(
-        summary=level.rows("node_sums") * (row_number + label),
-        histogram=level.rows("histogram") * (row_number + label + codes),
-        # Cleared, flushed, read and written by accumulate, cached, read as a parent, and scanned twice.
-        bins=n_bins * n_classes * 4 * 8,
-        collect=level.rows("collect") * (row_number + value),
-        sort=level.rows("sort_nodes") * n_features * (row_number + label + value),
-        partition=level.rows("partition") * (2 * row_number + value),
-    )
+def on_device(data: Data) -> Data:
+    import cupy
+
+    return Data(*(None if array is None else cupy.asarray(array) for array in vars(data).values()))
 
 
-def least_bytes(level: LevelWork, n_features: int) -> int:
-    """The codes and label of each smaller sibling's rows, and one value and row number to part each row."""
-    smaller = level.n_rows if len(level.n_rows) == 1 else level.n_rows.reshape(-1, 2).min(axis=1)
-    return int(smaller.sum()) * (4 + n_features + 1) + level.rows("partition") * (4 + 4 + 4)
+def count_calls(data: Data, settings: Settings) -> dict[str, float]:
+    """Of a second fit, so that nothing is compiled and whatever is kept between fits is there."""
+    from tests.emulator import gpu, standin
+
+    def fit():
+        return growth.grow_tree(data, settings, Resources("cuda"))
+
+    def recording_get(array, **options):
+        downloads.append(get(array, **options))
+        return downloads[-1].copy()
+
+    def new_level(backend, level):
+        sizes.append(len(level.n_rows))
+        return summarise(backend, level)
+
+    downloads, sizes, get, summarise = [], [], standin.ndarray.get, growth._summarise
+    with patch.object(gpu, "checked", False):
+        fit()
+        counters = gpu.reset_counters()
+        with (
+            patch.object(standin.ndarray, "get", recording_get),
+            patch.object(growth, "_summarise", new_level),
+        ):
+            tree = fit()
+        gpu.reset_counters()
+        seconds = min(_replay(fit, downloads) for _ in range(5))
+    return {
+        "blocking downloads": counters.round_trips,
+        "launches, fills included": counters.launches.total() + counters.array_operations,
+        "uploads": counters.uploads,
+        "device allocations": counters.allocations,
+        "host milliseconds, kernels left out": 1000 * seconds,
+        "percent of the nodes in the level loop": 100 * sum(sizes) / tree.node_count,
+    }
 
 
-def main(n_rows: int = 1_000_000, depth: int = 12) -> None:
+def _replay(fit: Callable, downloads: list[np.ndarray]) -> float:
+    """The host's time, when launches do nothing and downloads give what they gave before.
+
+    Making and filling emulated memory is left out. The stand-in's views, slower than CuPy's, are not.
+    """
+    from tests.emulator import standin
+
+    def untimed_allocate(*arguments):
+        nonlocal start
+        start -= time.thread_time()
+        array = allocate(*arguments)
+        start += time.thread_time()
+        return array
+
+    recorded, allocate = iter(downloads), standin.arrays.allocate
+    with (
+        patch.object(standin.RawKernel, "__call__", lambda *_, **__: None),
+        patch.multiple(standin.ndarray, get=lambda *_, **__: next(recorded).copy(), _store=lambda *_: None),
+        patch.object(standin.arrays, "allocate", untimed_allocate),
+        patch.object(standin.functions, "allocate", untimed_allocate),
+    ):
+        start = time.thread_time()
+        fit()
+        return time.thread_time() - start
+
+
+def count_traffic(data: Data, settings: Settings) -> dict[str, float]:
+    """For each row. A sector counts once for each block that touches it, as if blocks shared no cache."""
+    from tests.emulator import gpu
+
+    with patch.multiple(gpu, checked=True, counts_traffic=True):
+        counters, n_rows = gpu.reset_counters(), len(data.X)
+        growth.grow_tree(data, settings, Resources("cuda"))
+    # Binning reads X in order.
+    gathers = sum(counters.reads[kernel, data.X.data.ptr] for kernel in counters.launches.keys() - {"encode"})
+    return {
+        "gathers of a raw value, for each row": gathers / n_rows,
+        "32-byte sectors, for each row": counters.sectors.total() / n_rows,
+    } | {f"sectors of {kernel}": count / n_rows for kernel, count in counters.sectors.most_common(8)}
+
+
+def main(n_rows: int = 1_000_000, depth: int = 12, *, traffic: bool = True) -> None:
     rows = Generated("reference", n_rows).make()
-    n_features = rows.X.shape[1]
-    settings = Settings("gini", (2,), np.zeros(n_features, np.intp), max_depth=depth)
-    print("| level | nodes | launches | histogram blocks | scan blocks | MB moved | least MB | ratio |")
-    print("|---" * 8 + "|")
-    for number, level in enumerate(record_levels(Data(rows.X, rows.y[:, None]), settings)[:-1]):
-        moved, least = bytes_moved(level, n_features, 2).total(), least_bytes(level, n_features)
-        blocks = [
-            max((launch.blocks for launch in level.of(k)), default=0) for k in ("histogram", "scan_edges")
-        ]
-        counts = " | ".join(f"{n:,}" for n in (number, len(level.n_rows), len(level.launches), *blocks))
-        print(f"| {counts} | {moved / 1e6:,.0f} | {least / 1e6:,.0f} | {moved / least:.1f} |")
+    data = on_device(Data(rows.X, rows.y[:, None]))
+    settings = Settings("gini", (2,), np.zeros(rows.X.shape[1], np.intp), max_depth=depth or None)
+    print(f"| count | {n_rows:,} rows |\n|---|---|")
+    for count in (count_calls, count_traffic)[: 1 + traffic]:
+        for name, value in count(data, settings).items():
+            print(f"| {name} | {round(value, 1):,} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, filter(str.isdigit, sys.argv[1:])), traffic="--no-traffic" not in sys.argv)

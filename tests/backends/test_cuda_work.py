@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.builder_time import builder_seconds
-from benchmarks.cuda_work import bytes_moved, least_bytes, record_levels
+from benchmarks.cuda_work import count_calls, count_traffic, on_device, record_levels
 from gputree.backends.plan import forced
 from gputree.builder.growth import grow_tree
 from gputree.problem import Data, Resources, Settings
@@ -105,7 +105,7 @@ def test_bins_that_the_least_leaf_weight_rules_out_stay_closed():
     assert root.of("sort_bins")[0].scalars["n_open"] <= 2
 
 
-def test_the_grid_fills_the_device_and_few_bytes_are_wasted():
+def test_the_grid_fills_the_device():
     from gputree.backends.cuda.device import limits
 
     wanted = limits().multiprocessors * 4
@@ -113,9 +113,6 @@ def test_the_grid_fills_the_device_and_few_bytes_are_wasted():
     for level in levels:
         for kernel in ("node_sums", "partition"):
             assert level.of(kernel)[0].blocks >= wanted
-        moved = bytes_moved(level, 28, 2)
-        # Bins cost by the node, whatever its rows; the least is by the row.
-        assert moved.total() - moved["bins"] < 3 * least_bytes(level, 28)
     assert levels[0].of("histogram")[0].blocks >= wanted
 
 

@@ -41,11 +41,23 @@ class Counters:
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     peak_bytes: int = 0
+    array_operations: int = 0  # fills, copies on the device, and CuPy's own kernels
+    uploads: int = 0
+    allocations: int = 0  # from a pool or the driver
+    # Of 32 bytes, by kernel. A kernel's are counted only under `counts_traffic`, once for each block.
+    sectors: Counter = field(default_factory=Counter)
+    reads: Counter = field(default_factory=Counter)  # by kernel and the array's address
+
+    def count_operation(self, nbytes):
+        self.array_operations += nbytes > 0
+        self.sectors["array operations"] += -(-nbytes // 32)
 
 
 class Gpu:
     def __init__(self):
         self.checked = True
+        # Checked kernels count their accesses to global memory, in place of looking for races there.
+        self.counts_traffic = False
         self.memory_bytes = PROPERTIES["totalGlobalMem"]
         self.counters = Counters()
         self.used_bytes = 0
@@ -90,6 +102,7 @@ class Gpu:
             self._allocations.add(allocation)
             weakref.finalize(allocation, self._free, size, allocation.pool).atexit = False
             self.used_bytes += size
+            self.counters.allocations += size > 0
             if pool is not None:
                 pool.used += size
             self.counters.peak_bytes = max(self.counters.peak_bytes, self.used_bytes)

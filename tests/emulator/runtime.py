@@ -23,6 +23,7 @@ class Region(ctypes.Structure):
         ("written", c_void_p),
         ("read_only", c_bool),
         ("shared", c_bool),
+        ("reads", c_size_t),
     )
 
 
@@ -38,6 +39,7 @@ class _Launch(ctypes.Structure):
         ("n_regions", c_int),
         ("image_start", c_void_p),
         ("image_end", c_void_p),
+        ("sectors", POINTER(c_size_t)),
     )
 
 
@@ -68,7 +70,7 @@ def run_grid(module, kernel, blocks, threads, shared_bytes, values, regions):
         ),
         *sorted(regions, key=lambda region: region.read_only),
     ]
-    fault = _Fault()
+    fault, sectors = _Fault(), c_size_t()
     with _one_at_a_time:
         gpu.counters.launches[kernel] += 1
         request = _Launch(
@@ -83,8 +85,13 @@ def run_grid(module, kernel, blocks, threads, shared_bytes, values, regions):
             n_regions=len(regions),
             image_start=module.image_start,
             image_end=module.image_end,
+            sectors=ctypes.pointer(sectors) if gpu.counts_traffic else None,
         )
         _library().emu_launch(ctypes.byref(request), ctypes.byref(fault))
+        if gpu.counts_traffic:
+            gpu.counters.sectors[kernel] += sectors.value
+            for region in request.regions[: len(regions)]:
+                gpu.counters.reads[kernel, region.start] += region.reads
     if fault.message:
         lines = [f"{kernel}<<<{blocks}, {threads}>>>: {fault.message.decode()}"]
         lines += [f"  at {place}" for place in module.source_lines(fault.frames[: fault.n_frames])]

@@ -24,21 +24,37 @@ struct History { Access last[KINDS]; };
 
 // A history for each 2^shift bytes. The shift falls when a finer access comes.
 constexpr size_t PAGE_BYTES = 512;
-struct Page { int shift = 4; std::vector<History> histories; };
+constexpr size_t SECTOR_BYTES = 32;
+struct Page {
+    int shift = 4;
+    std::vector<History> histories;
+    uint32_t last_block[PAGE_BYTES / SECTOR_BYTES] = {};  // the tick at which it started
+};
 std::unordered_map<uintptr_t, Page> pages;
 constexpr size_t RECENT = 1024;
 struct { uintptr_t number; Page* page; } recent[RECENT];
 
-Page& page_of(uintptr_t address, int shift) {
+Page& page_at(uintptr_t address) {
     uintptr_t number = address / PAGE_BYTES;
     auto& slot = recent[number % RECENT];
     if (slot.number != number) slot = {number, &pages[number]};
-    Page& page = *slot.page;
-    if (page.histories.empty()) page = {shift, std::vector<History>(PAGE_BYTES >> shift)};
+    return *slot.page;
+}
+
+// Once for each block that touches it.
+void count_sector(uintptr_t address) {
+    uint32_t& last = page_at(address).last_block[address % PAGE_BYTES / SECTOR_BYTES];
+    *launch->sectors += last != ticks.block_start;
+    last = ticks.block_start;
+}
+
+Page& page_of(uintptr_t address, int shift) {
+    Page& page = page_at(address);
+    if (page.histories.empty()) page.shift = shift, page.histories.resize(PAGE_BYTES >> shift);
     if (shift < page.shift) {
         std::vector<History> finer(PAGE_BYTES >> shift);
         for (size_t i = 0; i < finer.size(); i++) finer[i] = page.histories[i >> (page.shift - shift)];
-        page = {shift, std::move(finer)};
+        page.shift = shift, page.histories = std::move(finer);
     }
     return page;
 }
@@ -100,11 +116,15 @@ void check(const void* pointer, size_t size, Kind kind, void* caller) {
         return;
     }
     // Writable regions come first, so that a read through a const alias of one is still checked for races.
-    const Region *region = launch->regions, *end = region + launch->n_regions;
+    Region *region = launch->regions, *end = region + launch->n_regions;
     while (region < end && !(address >= region->start && address + size <= region->start + region->size)) region++;
     if (region == end) {
         if (kind == READ && address >= launch->image_start && address < launch->image_end) return;
         fail_bounds(address, size, kind);
+    }
+    if (launch->sectors && !region->shared) {
+        region->reads += kind == READ;
+        return count_sector((uintptr_t)address);
     }
     // compute-sanitizer's racecheck watches shared memory, and may make no exception for volatile.
     if (kind == VOLATILE_READ && region->shared) kind = READ;

@@ -16,6 +16,7 @@ struct Region {
     char* written;  // a flag for each byte; null if all are written
     bool read_only;
     bool shared;    // a block's own, and unwritten when the block starts
+    size_t reads;
 };
 
 struct Launch {
@@ -26,6 +27,7 @@ struct Launch {
     Region* regions;
     int n_regions;
     char *image_start, *image_end;
+    size_t* sectors;  // null unless they are counted
 };
 
 struct Fault {

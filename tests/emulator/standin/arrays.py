@@ -67,6 +67,7 @@ class ndarray:
         if not self._values.flags.forc:
             raise RuntimeError("set needs a contiguous device array")
         gpu.counters.bytes_to_device += self.nbytes
+        gpu.counters.uploads += 1
         self._store(arr)
         if self.size:
             # CuPy sends a temporary copy of an array in another order, and does not keep it.
@@ -143,6 +144,7 @@ class ndarray:
     def fill(self, value):
         if not isinstance(value, _SCALARS):
             raise TypeError(f"fill needs a number, not {type(value).__name__}")
+        gpu.counters.count_operation(self.nbytes)
         self._store(value)
 
     def __getitem__(self, key):
@@ -152,6 +154,7 @@ class ndarray:
     def __setitem__(self, key, value):
         key, is_basic = _index(key)
         if not is_basic:
+            gpu.counters.count_operation(self.nbytes)
             self._store(operand(value), key)
         elif isinstance(value, ndarray):
             self._view(self._values[key])._copy_from(value)
@@ -188,6 +191,7 @@ class ndarray:
 
     def _copy_from(self, source):
         source._check_usable()
+        gpu.counters.count_operation(source.nbytes + self.nbytes)
         unwritten = np.logical_not(source._written())
         self._store(source._values if source.dtype == self.dtype else _flushed(source._values))
         if unwritten.any() and (flags := self._flags()) is not None:
@@ -215,6 +219,11 @@ def allocate(shape, dtype, order="C"):
 def computed(values):
     """A device array of values that the device worked out."""
     values = np.asarray(values)
+    gpu.counters.count_operation(values.nbytes)
+    return _holding(values)
+
+
+def _holding(values):
     result = allocate(values.shape, values.dtype, layout(values, "K"))
     result._store(values)
     return result
@@ -222,7 +231,8 @@ def computed(values):
 
 def upload(values):
     gpu.counters.bytes_to_device += values.nbytes
-    return computed(values)
+    gpu.counters.uploads += 1
+    return _holding(values)
 
 
 def layout(values, order):
@@ -282,6 +292,7 @@ def _index(key):
 def _add_operators():
     def in_place(function):
         def method(self, other):
+            gpu.counters.count_operation(self.nbytes)
             with np.errstate(all="ignore"):
                 function(self._read(), operand(other))
             return self
