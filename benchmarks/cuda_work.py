@@ -74,7 +74,7 @@ def on_device(data: Data) -> Data:
     return Data(*(None if array is None else cupy.asarray(array) for array in vars(data).values()))
 
 
-def count_calls(data: Data, settings: Settings) -> dict[str, float]:
+def count_calls(data: Data, settings: Settings, replays: int = 5) -> dict[str, float]:
     """Of a second fit, so that nothing is compiled and whatever is kept between fits is there."""
     from tests.emulator import gpu, standin
 
@@ -99,7 +99,7 @@ def count_calls(data: Data, settings: Settings) -> dict[str, float]:
         ):
             tree = fit()
         gpu.reset_counters()
-        seconds = min(_replay(fit, downloads) for _ in range(5))
+        seconds = min(_replay(fit, downloads) for _ in range(replays))
     return {
         "blocking downloads": counters.round_trips,
         "launches, fills included": counters.launches.total() + counters.array_operations,

@@ -2,39 +2,33 @@
 #pragma once
 #include "../core/types.h"
 
-// A pair that has open bins. A small bin will be sorted, and a large one histogrammed again.
-struct OpenPair {
-    int pair;
-    int node;
-    int feature;
-    int n_open;
-    int n_large;
-    int small_rows;
-};
-
-// Where an open pair's bins, finer histograms and collected rows begin.
-struct PairStart {
-    int pair;
-    int first_open;
-    int first_large;
-    int first_member;
-};
-
-// All the open bins of one feature in one node, in rising order. One pass over the node's rows fills them.
-struct Pass {
-    int node;
-    int feature;
-    int first_open;
-    int n_open;
-};
-
 struct OpenBin {
-    i64 low;  // keys; both ends belong to the bin
-    i64 high;
     int pair;
     int bin;
     int n_rows;
     int first_member;
-    int large;  // its pair in the finer histogram, or -1
-    int shift;  // a key's bin there is 1 + ((key - low) >> shift)
+    int n_collected;
+};
+
+// Zero before a round.
+struct RoundCounts {
+    u64 n_members;  // this and the next count what was asked for, which may be more than there is room for
+    int n_bins;
+    int largest_waiting;  // the rows of the largest open bin that found no room
+};
+
+// A round lists as many open bins as it has room for, and closes them. Their rows are their *members*.
+struct Round {
+    RoundCounts* counts;
+    u32* waiting;  // [pairs, SET_WORDS], as are the next two
+    u32* listed;
+    int* first_listed;  // the place in `bins` of the first bin of each word of `listed`
+    u8* any_listed;     // [pairs]
+    OpenBin* bins;
+    i64* keys;  // [2, max_members], as is the next; members pass from half to half as their bins get finer
+    int* rows;
+    int max_bins;
+    int max_members;
+
+    __device__ int n_bins() const { return min(counts->n_bins, max_bins); }
 };

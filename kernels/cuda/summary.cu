@@ -1,9 +1,6 @@
 // What the builder needs of whole nodes: the ranges of their targets and features, and their sums. One warp a tile.
 #include "../core/keys.h"
-#include "../core/rows.h"
-#include "tiles.cuh"
-
-constexpr int NO_CLASS = 0x7fffffff;
+#include "node_sums.cuh"
 
 // `low` and `high` are [nodes, outputs]. `weight` is the total of whole weights, else the key of the largest.
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
@@ -29,48 +26,6 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     if (lane() == 0) dims.whole ? atomicAdd(weight + tile.node, own) : atomicMax(weight + tile.node, own);
 }
 
-// One node's sums within [words, node sums, nodes].
-struct NodeSums {
-    i64* first;
-    i64 n_nodes;
-    int n_sums;
-
-    // Adds all lanes' words to one sum.
-    __device__ void add(int index, Words own) const {
-        i64 coarse = Criterion::COUNTING ? warp_sum((int)own.coarse) : (i64)warp_sum(own.coarse);
-        if (lane() == 0) atomicAdd((u64*)first + index * n_nodes, (u64)coarse);
-        if (Criterion::COUNTING) return;
-        i64 fine = (i64)warp_sum(own.fine);
-        if (lane() == 0 && fine) atomicAdd((u64*)first + (n_sums + index) * n_nodes, (u64)fine);
-    }
-};
-
-// Takes the tile's classes one at a time, so that the work follows the classes present.
-template <class C>
-__device__ inline void sum_classes(Tile tile, const Targets& targets, int output, NodeSums out) {
-    int classes[ROWS_PER_LANE];
-#pragma unroll
-    for (int turn = 0; turn < ROWS_PER_LANE; ++turn) {
-        int i = turn * WARP + lane();
-        classes[turn] = i < tile.count ? C::class_of(targets, tile.rows[i], output) : NO_CLASS;
-    }
-    for (int current = -1;;) {
-        int next = NO_CLASS;
-#pragma unroll
-        for (int turn = 0; turn < ROWS_PER_LANE; ++turn)
-            if (classes[turn] > current) next = min(next, classes[turn]);
-        current = warp_min(next);
-        if (current == NO_CLASS) return;
-        Words own = {0.0, 0.0};
-#pragma unroll
-        for (int turn = 0; turn < ROWS_PER_LANE; ++turn)
-            if (classes[turn] == current)
-                own.add(C::COUNTING ? Words{1.0, 0.0}
-                                    : targets.words(tile.rows[turn * WARP + lane()], tile.node, 1.0, 0.0));
-        out.add(current, own);
-    }
-}
-
 template <class C>
 __device__ inline void sum_output(Tile tile, const Targets& targets, int output, NodeSums out) {
     if constexpr (C::IS_REGRESSION) {
@@ -84,7 +39,7 @@ __device__ inline void sum_output(Tile tile, const Targets& targets, int output,
         out.add(output, sum);
         out.add(targets.dims.n_outputs + output, spread);
     } else {
-        sum_classes<C>(tile, targets, output, out);
+        sum_classes<C>(tile, ~0u, targets, output, out);
     }
 }
 

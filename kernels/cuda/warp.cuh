@@ -13,6 +13,7 @@ constexpr int TASK_BLOCKS = 4;
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline int warp_in_block() { return threadIdx.x / WARP; }
 __device__ inline i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline i64 n_threads() { return (i64)gridDim.x * blockDim.x; }
 __device__ inline i64 warp_number() { return thread_number() / WARP; }
 __device__ inline int count_before_lane(u32 votes) { return __popc(votes & ((1u << lane()) - 1)); }
 

@@ -39,14 +39,23 @@ def test_a_wide_frontier_goes_in_batches():
     assert [len(level) for level in launches("histogram", histogram_bytes=1)] == [1, 1, 2]
 
 
-def test_many_open_bins_are_refined_in_batches():
+def test_open_bins_that_find_no_room_wait_for_another_round():
     assert [len(level) for level in launches("collect")] == [1, 1, 1]
     assert len(launches("collect", refine_rows=1)[-1]) > 3
 
 
-def test_large_open_bins_are_histogrammed_again():
-    assert [len(level) for level in launches("scan_edges")] == [1, 1, 1]
-    assert all(len(level) > 1 for level in launches("scan_edges", small_bin_rows=2))
+def test_large_open_bins_are_closed_in_the_same_round():
+    assert [len(level) for level in launches("collect", small_bin_rows=2)] == [1, 1, 1]
+
+
+def test_a_bin_is_narrowed_from_the_widest_range_to_neighbouring_values(monkeypatch):
+    monkeypatch.setattr("tests.emulator.gpu.checked", True)
+    # The sample's middle is the only edge, and leaves nearly all keys in one bin.
+    X = np.concatenate([[-np.inf], np.arange(1, 41) * 5e-324, np.full(50, np.inf)])[:, None]
+    data = Data(X, ((X > 1e-322) & np.isfinite(X)).astype(np.int32))
+    settings = Settings("gini", (2,), np.zeros(1, np.intp), max_bins=2)
+    with forced(small_node_rows=0, small_bin_rows=0):
+        assert_same_tree(grow_tree(data, settings, Resources("cuda")), grow_tree(data, settings, Resources()))
 
 
 @pytest.mark.parametrize(("cached_nodes", "derived"), [(2, [0, 1, 2]), (1, [0, 1, 1]), (0, [0, 0, 0])])
@@ -55,35 +64,46 @@ def test_children_of_an_evicted_parent_are_both_built(cached_nodes, derived):
     assert [level[0].scalars["n_derived"] for level in found] == derived
 
 
-def test_launches_and_round_trips_do_not_grow_with_the_nodes(emulated_gpu):
-    # A leaf budget keeps small nodes in the level loop.
-    data, settings = problem(30_000, max_depth=11, min_samples_leaf=10, max_leaf_nodes=2**11)
-    levels = record_levels(data, settings)
-    assert len(levels[-2].n_rows) > 200
-    assert max(len(level.launches) for level in levels) <= 16
+@pytest.mark.parametrize("kind", ["classes", "leaf budget", "regression", "weights", "gaps", "categories"])
+def test_twelve_levels_take_few_downloads_and_launches(emulated_gpu, kind):
+    data, settings = problem(12_000, max_depth=12, max_bins=16, min_samples_leaf=20)
+    if kind == "regression":
+        data = replace(data, targets=data.targets + data.X[:, :1].astype(np.float64))
+        settings = replace(settings, criterion="squared_error", n_classes=(1,))
+    elif kind == "weights":
+        data = replace(data, weights=np.exp(data.X[:, 0].astype(np.float64) / 4))
+    elif kind == "leaf budget":  # which keeps small nodes in the level loop
+        settings = replace(settings, max_leaf_nodes=2**12)
+    elif kind == "gaps":
+        data.X[::7, 1] = np.nan
+    elif kind == "categories":
+        data.X[:, 2], settings.n_categories[2] = np.clip(np.floor(2 * data.X[:, 2]) + 5, 0, 9), 10
+    assert grow_tree(data, settings, Resources()).max_depth == 12
+    counts, factor = (
+        count_calls(on_device(data), settings, replays=1),
+        1 if kind in ("classes", "leaf budget") else 2,
+    )
+    assert 0 < counts["blocking downloads"] <= 30 * factor
+    assert 0 < counts["launches, fills included"] <= 200 * factor
 
+
+def test_what_comes_back_follows_the_nodes(emulated_gpu):
+    data, settings = problem(30_000, max_depth=11, min_samples_leaf=10, max_leaf_nodes=2**11)
     counters = emulated_gpu.reset_counters()
     tree = grow_tree(data, settings, Resources("cuda"))
-    # The sample and the last level's sums, then sums, open pairs (two), splits and partition.
-    assert counters.round_trips <= 2 + 5 * tree.max_depth
-    # Rows stay on the device: beyond the sample, what comes back follows the nodes.
     assert counters.bytes_to_host <= 3 * 16384 * 8 + 100 * tree.node_count
 
 
-def test_each_round_of_second_histograms_adds_ten_launches_and_two_round_trips(emulated_gpu):
-    data, settings = problem(30_000, max_depth=5, max_bins=16)
-    levels = record_levels(data, settings)[:-1]
-    rounds = [len(level.of("scan_edges")) - 1 for level in levels]
-    assert min(rounds) > 0
-    assert all(len(level.launches) <= 16 + 10 * n for level, n in zip(levels, rounds, strict=True))
-
-    counters = emulated_gpu.reset_counters()
-    grow_tree(data, settings, Resources("cuda"))
-    assert counters.round_trips <= 2 + 5 * len(levels) + 2 * sum(rounds)
+def test_few_raw_values_are_gathered_and_no_label_is_read_again_for_the_children(emulated_gpu):
+    data, settings = problem(40_000, max_depth=3)
+    gathers = count_traffic(on_device(data), settings)["gathers of a raw value, for each row"]
+    sampled = 3 * 16384 / 40_000
+    assert sampled < gathers < sampled + 0.3
+    assert emulated_gpu.counters.launches["node_sums"] == 1
 
 
 @pytest.mark.parametrize("cause", ["monotonic against the trend", "opposite twins"])
-def test_a_round_reads_a_node_once_a_feature_however_many_bins_are_open(cause):
+def test_a_round_reads_a_node_once_however_many_bins_are_open(cause):
     X = np.random.default_rng(0).standard_normal((6000, 2))
     if cause == "opposite twins":
         X, y, rules = X[:3000].repeat(2, axis=0), np.arange(6000) % 2, {}
@@ -94,15 +114,15 @@ def test_a_round_reads_a_node_once_a_feature_however_many_bins_are_open(cause):
     with forced(small_bin_rows=4):
         assert_same_tree(grow_tree(data, settings, Resources("cuda")), grow_tree(data, settings, Resources()))
         passes = [launch.rows / len(X) for launch in record_levels(data, settings)[0].of("collect")]
-    assert passes[:2] == [2, 2]
-    assert max(passes) == 2
+    assert passes == [1]
 
 
-def test_bins_that_the_least_leaf_weight_rules_out_stay_closed():
+def test_bins_that_the_least_leaf_weight_rules_out_stay_closed(emulated_gpu):
     X = np.arange(5000.0)[:, None]
     settings = Settings("gini", (2,), np.zeros(1, np.intp), max_depth=1, min_weight_fraction_leaf=0.2)
-    root = record_levels(Data(X, (X > 4900).astype(np.int32)), settings)[0]
-    assert root.of("sort_bins")[0].scalars["n_open"] <= 2
+    data = on_device(Data(X, (X > 4900).astype(np.int32)))
+    count_traffic(data, settings)
+    assert emulated_gpu.counters.reads["collect", data.X.data.ptr] <= 2 * 20  # the rows of two bins
 
 
 def test_the_grid_fills_the_device():
@@ -111,7 +131,7 @@ def test_the_grid_fills_the_device():
     wanted = limits().multiprocessors * 4
     levels = record_levels(*problem(wanted * 2048, 28, max_depth=3))[:-1]
     for level in levels:
-        for kernel in ("node_sums", "partition"):
+        for kernel in ("collect", "partition"):
             assert level.of(kernel)[0].blocks >= wanted
     assert levels[0].of("histogram")[0].blocks >= wanted
 

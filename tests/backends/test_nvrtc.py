@@ -45,19 +45,18 @@ template <class A> constexpr bool same<const A*, A*> = true;
 """
 
 
+def cpp_type(kind):
+    if isinstance(kind, Pointer):
+        return f"{cpp_type(kind.element)}*"
+    return kind.name if isinstance(kind, Struct) else CPP_TYPES[kind]
+
+
 def layout_assertions(struct):
     name = struct.name
     yield f"static_assert(sizeof({name}) == {struct.dtype.itemsize});"
     yield f"__device__ void count_fields({name} value) {{ auto [{', '.join(struct.fields)}] = value; }}"
     for field, kind in struct.fields.items():
-        cpp = (
-            kind.name
-            if isinstance(kind, Struct)
-            else f"{CPP_TYPES[kind.element]}*"
-            if isinstance(kind, Pointer)
-            else CPP_TYPES[kind]
-        )
-        yield f"static_assert(same<decltype({name}::{field}), {cpp}>);"
+        yield f"static_assert(same<decltype({name}::{field}), {cpp_type(kind)}>);"
         offset = struct.dtype.fields[field][1]
         yield f"static_assert((size_t)__INTADDR__(&(({name}*)0)->{field}) == {offset});"
 

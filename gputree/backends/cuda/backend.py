@@ -15,11 +15,23 @@ from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.histogram import DeviceCache, accumulate, build_histogram, upload_histogram
 from gputree.backends.cuda.launch import Packed
 from gputree.backends.cuda.memory import Workspace
-from gputree.backends.cuda.partition import partition
-from gputree.backends.cuda.refine import histogram_bins, refine, sort_nodes
+from gputree.backends.cuda.partition import (
+    Applied,
+    applied_best,
+    apply_best,
+    apply_splits,
+    partition_findings,
+)
+from gputree.backends.cuda.refine import (
+    Refinement,
+    histogram_bins,
+    may_have_open_bins,
+    open_places,
+    sort_nodes,
+)
 from gputree.backends.cuda.rows import NodeRows, Rows
-from gputree.backends.cuda.scan import Scorer, open_places
-from gputree.backends.cuda.structs import CANDIDATE
+from gputree.backends.cuda.scan import Scorer
+from gputree.backends.cuda.structs import CANDIDATE, ROUND_COUNTS
 from gputree.backends.cuda.subtrees import Subtrees
 from gputree.backends.cuda.transfer import to_device
 from gputree.backends.cuda.wide import scan_wide, sum_categories
@@ -44,7 +56,7 @@ from gputree.backends.plan import (
     slices_by_cost,
     tuned,
 )
-from gputree.backends.search import features_of, finer_bytes
+from gputree.backends.search import Batch, features_of, finer_bytes
 from gputree.backends.wide import keep_wide, wide_batches
 from gputree.criteria import CRITERIA
 from gputree.criteria.criterion import Criterion, Scale, TargetRanges
@@ -62,7 +74,7 @@ _PAIR_BYTES = 128
 TUNING = Tuning(
     histogram_bytes=256 << 20,
     cache_bytes=128 << 20,
-    refine_rows=32 << 20,
+    refine_rows=8 << 20,
     small_node_rows=_MAX_SORTED,
     small_bin_rows=_MAX_SORTED,
     block_cells=16 << 20,
@@ -93,6 +105,9 @@ class CudaBackend(LocalBackend):
         bins: Bins | None = None,
     ) -> None:
         self.workspace, self._settings, self._tuning = Workspace(data.X, plan.limit), settings, plan.tuning
+        # The frontier's best splits, applied before the builder asks, and the sums that came with the level.
+        self._applied: Applied | None = None
+        self._sums: Array | None = None
         try:
             self._upload(data, criterion, bins, plan.threads)
         except BaseException:
@@ -124,9 +139,9 @@ class CudaBackend(LocalBackend):
     @_on_device
     def start(self, rows: Array, n_rows: Array) -> None:
         vars(self).pop("_subtrees", None)
-        self._rows.level = NodeRows(
-            to_device(rows, self._tuning.block_cells), np.cumsum(n_rows) - n_rows, n_rows
-        )
+        order = to_device(rows, self._tuning.block_cells)
+        self._rows.start(NodeRows(order, np.cumsum(n_rows) - n_rows, n_rows))
+        self._applied = self._sums = None
         self._cache = DeviceCache(self, self._tuning)
 
     def close(self) -> None:
@@ -138,25 +153,64 @@ class CudaBackend(LocalBackend):
 
     @_on_device
     def find_splits(self, frontier: Frontier) -> Splits:
-        scorer, tuning = Scorer(self._rows, frontier), self._tuning
-        is_small = frontier.n_rows <= tuning.small_node_rows
-        for batch in self._cache.plan(frontier, np.flatnonzero(~is_small), tuning.histogram_bytes):
-            histogram = self._build(frontier, scorer.targets, batch.built, batch.searched)
-            self._cache.accumulate(self.criterion, histogram, batch)
-            scorer.scan_categories(histogram)
-            scorer.scan_edges(histogram)
-            refine(scorer, histogram, tuning)
-            del histogram  # before the next is made
-        self._search_small_nodes(scorer, np.flatnonzero(is_small))
-        found = [
+        """Unless the host has a say in them, the splits are applied too, and one download brings both."""
+        applies, tuning = (
+            frontier.features is None and not is_wide(self._settings.n_categories).any(),
+            self._tuning,
+        )
+        more = partition_findings(self.criterion, len(frontier.nodes)) if applies else {}
+        scorer, is_small = (
+            Scorer(self._rows, frontier, None, **more),
+            frontier.n_rows <= tuning.small_node_rows,
+        )
+        batches = self._cache.plan(frontier, np.flatnonzero(~is_small), tuning.histogram_bytes)
+
+        def counts(histogram: Packed, places: Array) -> dict[str, Array]:
+            return {"counts": ROUND_COUNTS.download(scorer.findings["counts"])}
+
+        def findings(histogram: Packed | None, places: Array) -> dict[str, Array]:
+            if applies:
+                apply_best(scorer, histogram, places)
+            return scorer.findings.download()
+
+        if is_small.any():
+            self._search_small_nodes(scorer, np.flatnonzero(is_small))
+        for batch in batches[:-1]:
+            self._search_batch(scorer, batch, counts)
+        found = (
+            self._search_batch(scorer, batches[-1], findings)
+            if batches
+            else findings(None, np.empty(0, np.intp))
+        )
+        splits = scorer.splits(found)
+        self._applied = applied_best(frontier, splits, found) if applies else None
+        return splits if applies else keep_wide(frontier, splits, self._search_wide(scorer))
+
+    def _search_batch(
+        self, scorer: Scorer, batch: Batch, download: Callable[[Packed, Array], dict[str, Array]]
+    ) -> dict[str, Array]:
+        """Gives the last ``download``, which has at least the counts of the round before it."""
+        histogram = self._build(scorer.frontier, scorer.targets, batch.built, batch.searched)
+        self._cache.accumulate(self.criterion, histogram, batch)
+        scorer.scan_categories(histogram)
+        scorer.scan_edges(histogram)
+        if not may_have_open_bins(self._rows):
+            return download(histogram, batch.searched)
+        refinement, largest_waiting = Refinement(scorer, histogram, batch.searched, self._tuning), 0
+        while True:
+            refinement.take_round(largest_waiting)
+            found = download(histogram, batch.searched)
+            if not (largest_waiting := int(found["counts"]["largest_waiting"][0])):
+                return found
+
+    def _search_wide(self, scorer: Scorer) -> list[tuple[Array, Splits]]:
+        frontier, batch_bytes = scorer.frontier, self._tuning.histogram_bytes
+        return [
             scan_wide(
                 scorer, *sum_categories(self._rows, scorer.targets, frontier.nodes[places], places, features)
             )
-            for places, features in wide_batches(
-                self.criterion, self._settings, frontier, tuning.histogram_bytes
-            )
+            for places, features in wide_batches(self.criterion, self._settings, frontier, batch_bytes)
         ]
-        return keep_wide(frontier, scorer.splits(), found)
 
     def _build(self, frontier: Frontier, targets: Packed, nodes: Array, places: Array) -> Packed:
         drawn = (
@@ -212,7 +266,11 @@ class CudaBackend(LocalBackend):
     @_on_device
     def partition(self, nodes: Array, splits: Splits) -> Partition:
         self._cache.next_level()
-        self._rows.level, result = partition(self._rows, nodes, splits)
+        applied = self._applied and self._applied.among(nodes, splits)
+        applied = applied or apply_splits(self._rows, nodes, splits)
+        result, sums = applied.partition, applied.child_sums
+        self._applied, self._sums = None, None if sums is None else sums.reshape(1, len(sums), -1)
+        self._rows.descend(nodes, result.n_left)
         return result
 
     @_on_device
@@ -262,12 +320,9 @@ class CudaBackend(LocalBackend):
             accumulate(self.criterion, on_device)
             scorer.scan_categories(on_device)
             scorer.scan_edges(on_device)
-            still_open.append(
-                histogram.offsets[pairs.start]
-                + open_places(*scorer.find_open_bins(on_device, 0), part.offsets)
-            )
+            still_open.append(histogram.offsets[pairs.start] + open_places(scorer, on_device, part.offsets))
             del on_device
-        return scorer.splits(), np.concatenate(still_open)
+        return scorer.splits(scorer.findings.download()), np.concatenate(still_open)
 
     @_on_device
     def refine(self, frontier: Frontier, bins: OpenBins) -> Histogram:
@@ -294,7 +349,7 @@ class CudaBackend(LocalBackend):
 
     @_on_device
     def node_sums(self, scale: Scale) -> Array:
-        return summary.node_sums(self._rows, scale)
+        return summary.node_sums(self._rows, scale) if self._sums is None else self._sums
 
     @_on_device
     def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
@@ -336,7 +391,7 @@ class CudaBackend(LocalBackend):
             resident_rows=resident_rows,
             histogram_bytes=scratch // 5,
             cache_bytes=scratch // 8,
-            refine_rows=scratch // 32,
+            refine_rows=scratch // 160,
             small_node_rows=_MAX_SORTED,
             small_bin_rows=_MAX_SORTED,
             shared_bytes=shared_bytes,

@@ -27,7 +27,8 @@ _WARP_ROWS = 2048
 
 class Codes(NamedTuple):
     struct: Packed
-    ranges: tuple[AnyArray, AnyArray]  # of the bins
+    ranges: tuple[AnyArray, AnyArray]  # of the bins, as the search sees them
+    value_ranges: tuple[AnyArray, AnyArray]  # of the values in them
 
 
 def widen(values: AnyArray) -> AnyArray:
@@ -76,7 +77,7 @@ def encode(X: AnyArray, bins: Bins) -> Codes:
     _ENCODE.launch(
         blocks, _THREADS, X=matrix(X), n_rows=n_rows, block_rows=block_rows, codes=codes, low=low, high=high
     )
-    return Codes(codes, (low, high))
+    return Codes(codes, (low, high), (low, high))
 
 
 def empty_ranges(shape: int | tuple[int, ...]) -> tuple[AnyArray, AnyArray]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ _ITEM_THREADS = 256
 
 
 class Pointer(NamedTuple):
-    element: str | None  # a NumPy type; None for void
+    element: "str | Struct | None"  # a NumPy type, a struct, or None for void
 
 
 class Struct:
@@ -48,6 +49,11 @@ class Struct:
             self, values, tuple(self._pack(name, kind, values[name]) for name, kind in self.fields.items())
         )
 
+    @cached_property
+    def null(self) -> "Packed":
+        """Zeros and null pointers."""
+        return Packed(self, {}, np.zeros((), self.dtype).item())
+
     def _pack(self, name: str, kind: "str | Pointer | Struct", value: Any) -> Any:
         if isinstance(kind, Struct):
             return value.item
@@ -57,9 +63,10 @@ class Struct:
         if value is None:
             return 0
         _check_device_array(f"{self.name}.{name}", value)
-        fits = value.dtype == kind.element or (value.dtype, kind.element) == (np.bool_, "u1")
-        if kind.element is not None and not (fits and value.flags.c_contiguous):
-            raise TypeError(f"{self.name}.{name} needs a C-contiguous array of {np.dtype(kind.element)}")
+        element = "u1" if isinstance(kind.element, Struct) else kind.element
+        fits = value.dtype == element or (value.dtype, element) == (np.bool_, "u1")
+        if element is not None and not (fits and value.flags.c_contiguous):
+            raise TypeError(f"{self.name}.{name} needs a C-contiguous array of {np.dtype(element)}")
         return value.data.ptr
 
     # An array of structs is an array of bytes on the device.

@@ -1,43 +1,113 @@
 """Applies a level's splits."""
 
-import cupy
+from typing import NamedTuple
+
 import numpy as np
 
-from gputree.arrays import Array
-from gputree.backends.cuda.launch import Kernel
-from gputree.backends.cuda.rows import NodeRows, Rows
-from gputree.backends.cuda.structs import CATEGORY_SETS, PARTITION, SPLITS
-from gputree.backends.cuda.transfer import int32
-from gputree.backends.interface import Partition, Splits
+from gputree.arrays import AnyArray, Array
+from gputree.backends.cuda.launch import Kernel, Packed
+from gputree.backends.cuda.rows import Rows
+from gputree.backends.cuda.scan import Scorer, candidates_of
+from gputree.backends.cuda.structs import CATEGORY_SETS, HISTOGRAM, LEFT_SUMS, PARTITION, SPLITS
+from gputree.backends.interface import Frontier, Partition, Splits
 from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
+from gputree.criteria import Criterion
 
 _PARTITION = Kernel("partition.cu", "partition")
 
 
-def partition(rows: Rows, nodes: Array, splits: Splits) -> tuple[NodeRows, Partition]:
-    level = rows.level
-    tiles, arrays = level.tiles(
+class Applied(NamedTuple):
+    """Splits that have been applied, into the rows' spare order."""
+
+    nodes: Array
+    splits: Splits
+    results: Array  # of PARTITION
+    child_sums: Array | None  # [node sums, nodes, 2], if they need no fixed point of their own
+
+    def among(self, nodes: Array, splits: Splits) -> "Applied | None":
+        """These splits' part, if all of them are here."""
+        places = self.nodes.searchsorted(nodes).clip(max=len(self.nodes) - 1)
+        own = self.splits
+        # A node's feature and rank decide its set of categories.
+        pairs = (
+            (self.nodes, nodes),
+            (own.feature, splits.feature),
+            (own.rank, splits.rank),
+            (own.cut, splits.cut),
+        )
+        if not all((mine[places] == theirs).all() for mine, theirs in pairs):
+            return None
+        sums = None if self.child_sums is None else self.child_sums[:, places]
+        return Applied(nodes, splits, self.results[places], sums)
+
+    @property
+    def partition(self) -> Partition:
+        found = self.results
+        return Partition(
+            found["n_left"].astype(np.intp), found["n_missing"], found["below"].copy(), found["above"].copy()
+        )
+
+
+def _no_results(n_nodes: int) -> Array:
+    return PARTITION.on_host(n_nodes, below=EMPTY_HIGH, above=EMPTY_LOW)
+
+
+def apply_splits(rows: Rows, nodes: Array, splits: Splits) -> Applied:
+    """Splits that the host has chosen."""
+    tiles, arrays = rows.level.tiles(
         nodes,
-        feature=int32(splits.feature),
-        cut=splits.cut,
-        missing_left=splits.missing_left,
-        offsets=splits.categories.offsets if len(splits.categories.codes) else None,
+        cuts=candidates_of(splits, splits.feature),
+        offsets=splits.categories.offsets,
         codes=splits.categories.codes,
-        results=PARTITION.on_host(len(nodes), below=EMPTY_HIGH, above=EMPTY_LOW),
+        results=_no_results(len(nodes)),
     )
-    order, results = cupy.empty(level.order.shape, np.int32), arrays.pop("results")
-    sets = CATEGORY_SETS(offsets=arrays.pop("offsets"), codes=arrays.pop("codes"))
+    sets = CATEGORY_SETS(offsets=arrays["offsets"], codes=arrays["codes"])
+    packed = SPLITS(cuts=arrays["cuts"], bit_sets=None, sets=sets, unsettled=None)
+    _launch(rows, tiles, packed, arrays["results"], LEFT_SUMS.null)
+    return Applied(nodes, splits, PARTITION.download(arrays["results"]), None)
+
+
+def partition_findings(criterion: Criterion, n_nodes: int) -> dict[str, Array | None]:
+    """What a scorer needs for `apply_best`."""
+    sums = None if criterion.is_scaled else np.zeros(criterion.n_node_sums * n_nodes, np.int64)
+    return {"results": _no_results(n_nodes), "left_sums": sums}
+
+
+def apply_best(scorer: Scorer, histogram: Packed | None, places: Array) -> None:
+    """The scorer's best splits, unless open bins are waiting. ``histogram`` has the frontier's ``places``."""
+    findings, nodes = scorer.findings, scorer.frontier.nodes
+    entries = np.full(len(nodes) + 1, -1, np.int32)
+    entries[places] = np.arange(len(places))
+    tiles, arrays = scorer.rows.level.tiles(nodes, entries=entries)
+    splits = SPLITS(
+        cuts=scorer.best,
+        bit_sets=findings["sets"],
+        sets=CATEGORY_SETS.null,
+        unsettled=scorer.count("largest_waiting"),
+    )
+    left_sums = LEFT_SUMS(
+        sums=findings["left_sums"], targets=scorer.targets, histogram=histogram or HISTOGRAM.null, **arrays
+    )
+    _launch(scorer.rows, tiles, splits, findings["results"], left_sums)
+
+
+def applied_best(frontier: Frontier, splits: Splits, findings: dict[str, Array]) -> Applied:
+    """From the findings that were downloaded after `apply_best`."""
+    sums = None
+    if "left_sums" in findings:
+        left = findings["left_sums"].reshape(-1, len(frontier.nodes))
+        sums = np.stack([left, frontier.target_sums.T.astype(np.int64) - left], axis=2)
+    return Applied(frontier.nodes, splits, findings["results"], sums)
+
+
+def _launch(rows: Rows, tiles: Packed, splits: Packed, results: AnyArray, left_sums: Packed) -> None:
     _PARTITION.warps(
         tiles["n_tiles"],
+        rows.criterion,
         tiles=tiles,
-        X=rows.X,
-        categorical=rows.categorical,
-        splits=SPLITS(**arrays, sets=sets),
-        new_order=order,
+        values=rows.binned_values,
+        splits=splits,
+        new_order=rows.spare_order,
         results=results,
+        left_sums=left_sums,
     )
-    found = PARTITION.download(results)
-    n_left, start = found["n_left"].astype(np.intp), level.start[nodes]
-    count = np.column_stack([n_left, level.n_rows[nodes] - n_left]).ravel()
-    children = NodeRows(order, np.column_stack([start, start + n_left]).ravel(), count)
-    return children, Partition(n_left, found["n_missing"], found["below"].copy(), found["above"].copy())

@@ -3,13 +3,14 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
 from gputree.backends.bins import Bins
 from gputree.backends.cuda.bin import Codes, encode
 from gputree.backends.cuda.launch import Packed, divide_up
-from gputree.backends.cuda.structs import DIMENSIONS, SCALE, TARGETS, TILES, matrix
+from gputree.backends.cuda.structs import BINNED_VALUES, DIMENSIONS, SCALE, TARGETS, TILES, matrix
 from gputree.backends.cuda.transfer import int32, upload
 from gputree.criteria.criterion import Criterion, Scale
 from gputree.problem import Data, Settings
@@ -64,6 +65,7 @@ class Rows:
             "dims": self.dims,
             **tables,
         }
+        self._unscaled_targets = TARGETS(**self._targets, scale=SCALE.null)
 
     @cached_property
     def codes(self) -> Codes:
@@ -73,9 +75,31 @@ class Rows:
             codes if self.settings.splitter == "best" else codes._replace(ranges=(codes.struct["edges"],) * 2)
         )
 
+    @cached_property
+    def binned_values(self) -> Packed:
+        low, high = self.codes.value_ranges
+        return BINNED_VALUES(
+            X=self.X, codes=self.codes.struct, low=low, high=high, categorical=self.categorical
+        )
+
+    @cached_property
+    def spare_order(self) -> AnyArray:
+        """Where a partition puts the next level's rows. Only the parts of split nodes change."""
+        return cupy.empty(self.level.order.shape, np.int32)
+
+    def start(self, roots: NodeRows) -> None:
+        self.level = roots
+        vars(self).pop("spare_order", None)
+
+    def descend(self, nodes: Array, n_left: Array) -> None:
+        """To the children of nodes that have been partitioned."""
+        level, start = self.level, self.level.start[nodes]
+        count = np.column_stack([n_left, level.n_rows[nodes] - n_left]).ravel()
+        self.level = NodeRows(self.spare_order, np.column_stack([start, start + n_left]).ravel(), count)
+        self.spare_order = level.order
+
     def targets(self, scale: Scale | None) -> Packed:
         """The Targets struct. ``scale`` has the nodes that a kernel will name."""
-        fields = (
-            upload(**scale._asdict()) if scale and self.criterion.is_scaled else dict.fromkeys(Scale._fields)
-        )
-        return TARGETS(**self._targets, scale=SCALE(**fields))
+        if scale is None or not self.criterion.is_scaled:
+            return self._unscaled_targets
+        return TARGETS(**self._targets, scale=SCALE(**upload(**scale._asdict())))

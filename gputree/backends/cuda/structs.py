@@ -62,25 +62,30 @@ TILES = Struct(
 )
 BINNING = Struct("Binning", codes=CODES, X=MATRIX, categorical=_U8, thresholds=_I64, all_features="?")
 CACHE = Struct("Cache", parents=_VOID, kept=_VOID, parent_entry=_I32, kept_entry=_I32, n_derived="i4")
-OPEN_PAIR = Struct("OpenPair", pair="i4", node="i4", feature="i4", n_open="i4", n_large="i4", small_rows="i4")
-PAIR_START = Struct("PairStart", pair="i4", first_open="i4", first_large="i4", first_member="i4")
-PASS = Struct("Pass", node="i4", feature="i4", first_open="i4", n_open="i4")
-OPEN_BIN = Struct(
-    "OpenBin",
-    low="i8",
-    high="i8",
-    pair="i4",
-    bin="i4",
-    n_rows="i4",
-    first_member="i4",
-    large="i4",
-    shift="i4",
+OPEN_BIN = Struct("OpenBin", pair="i4", bin="i4", n_rows="i4", first_member="i4", n_collected="i4")
+ROUND_COUNTS = Struct("RoundCounts", n_members="u8", n_bins="i4", largest_waiting="i4")
+ROUND = Struct(
+    "Round",
+    counts=Pointer(ROUND_COUNTS),
+    waiting=_U32,
+    listed=_U32,
+    first_listed=_I32,
+    any_listed=_U8,
+    bins=Pointer(OPEN_BIN),
+    keys=_I64,
+    rows=_I32,
+    max_bins="i4",
+    max_members="i4",
 )
+FINER_BINS = Struct("FinerBins", low="i8", high="i8")
+PASS = Struct("Pass", node="i4", feature="i4", first_open="i4", n_open="i4")
 PENALTY = Struct("Penalty", penalised=_U8, impurity=_F64)
 WIDE_LIST = Struct("WideList", key=_I64, item=_I32, score=_F64, left_weight=_U64, left_rows=_I32)
 WIDE_SPLIT = Struct("WideSplit", cut=CUT, start="i4", size="i4")
 CATEGORY_SETS = Struct("CategorySets", offsets=_I64, codes=_I32)
-SPLITS = Struct("Splits", feature=_I32, cut=_I64, missing_left=_U8, sets=CATEGORY_SETS)
+SPLITS = Struct("Splits", cuts=Pointer(CANDIDATE), bit_sets=_U32, sets=CATEGORY_SETS, unsettled=_I32)
+BINNED_VALUES = Struct("BinnedValues", X=MATRIX, codes=CODES, low=_I64, high=_I64, categorical=_U8)
+LEFT_SUMS = Struct("LeftSums", sums=_I64, targets=TARGETS, histogram=HISTOGRAM, entries=_I32)
 PARTITION = Struct(
     "Partition", below="i8", above="i8", n_left="i4", n_right="i4", n_missing="i4", unused="i4"
 )

@@ -1,0 +1,78 @@
+// Finds the bins that could hide a better cut, and collects their rows.
+#include "../core/keys.h"
+#include "bin_cuts.cuh"
+#include "open_bins.cuh"
+#include "tiles.cuh"
+
+// One warp a pair. A later round looks only at the bins that the last left waiting.
+extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
+    find_open_bins(Frontier frontier, Histogram histogram, const Candidate* best, Round round, bool is_first) {
+    i64 pair = warp_number();
+    if (pair >= histogram.pairs.count) return;
+    int node = histogram.pairs.node(pair);
+    // Lane i holds word i of each set.
+    i64 own_word = pair * SET_WORDS + lane();
+    u32 wanted = node < 0 || lane() >= SET_WORDS ? 0 : is_first ? ~0u : round.waiting[own_word];
+    u32 waiting = 0, listed = 0;
+    int first_listed = 0;
+    if (__any_sync(ALL_LANES, wanted)) {
+        Scorer<Criterion> scorer(frontier, node, histogram.pairs.feature(pair));
+        RunningSums<Criterion> bins(histogram, pair, scorer.dims);
+        double needed = best[node].node < 0 ? 0.0 : scorer.needed(best[node].cut.score);
+        const i64 *low = histogram.low + histogram.first_range(pair),
+                  *high = histogram.high + histogram.first_range(pair);
+        int n_missing = bins.rows_inside(bins.missing);
+        for (int word = 0; word * WARP < bins.missing; ++word) {
+            int bin = word * WARP + lane();
+            bool is_wanted = __shfl_sync(ALL_LANES, wanted, word) >> lane() & 1;
+            int n_rows = is_wanted ? open_rows(scorer, bins, bin, n_missing, low, high, needed) : 0;
+            u32 open = __ballot_sync(ALL_LANES, n_rows);
+            if (!open) continue;
+            // Only a bin whose members have room asks for a place in the list, so a round always lists some.
+            int total = 0, end = running_sum(n_rows, total), first = 0;
+            u64 start = lane() == 0 ? atomicAdd(&round.counts->n_members, (u64)total) : 0;
+            start = __shfl_sync(ALL_LANES, start, 0);
+            bool fits = n_rows && start + end <= (u64)round.max_members;
+            u32 fitting = __ballot_sync(ALL_LANES, fits);
+            if (lane() == 0 && fitting) first = atomicAdd(&round.counts->n_bins, __popc(fitting));
+            first = __shfl_sync(ALL_LANES, first, 0);
+            int number = first + count_before_lane(fitting);
+            fits = fits && number < round.max_bins;
+            if (fits) round.bins[number] = {(int)pair, bin, n_rows, (int)start + end - n_rows, 0};
+            fitting = __ballot_sync(ALL_LANES, fits);
+            if (lane() == word) listed = fitting, waiting = open & ~fitting, first_listed = first;
+            if (open == fitting) continue;
+            int largest = warp_max(fits ? 0 : n_rows);
+            if (lane() == 0) atomicMax(&round.counts->largest_waiting, largest);
+        }
+    }
+    bool any_listed = __any_sync(ALL_LANES, listed);
+    if (lane() == 0) round.any_listed[pair] = any_listed;
+    if (lane() < SET_WORDS) round.waiting[own_word] = waiting;
+    if (lane() < SET_WORDS && any_listed) round.listed[own_word] = listed, round.first_listed[own_word] = first_listed;
+}
+
+// One warp a tile; `tiles` lists the pairs' nodes. A row's codes are tested for 32 features at a time, which share a
+// sector, and only a member's value is read.
+extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
+    collect(Tiles tiles, Pairs pairs, Matrix X, Codes codes, Round round) {
+    if (warp_number() >= tiles.n_tiles) return;
+    Tile tile = tiles.at(warp_number());
+    for (int first = 0; first < pairs.per_node; first += WARP) {
+        i64 first_pair = (i64)tile.node * pairs.per_node + first;
+        u32 open = __ballot_sync(ALL_LANES, first + lane() < pairs.per_node && round.any_listed[first_pair + lane()]);
+        const int* features = pairs.features + first_pair % pairs.n_listed;
+        for (int i = lane(); open && i < tile.count; i += WARP) {
+            int row = tile.rows[i];
+            for (u32 rest = open; rest; rest &= rest - 1) {
+                int place = __ffs(rest) - 1, feature = features[place], code = codes.at(row, feature);
+                i64 word = (first_pair + place) * SET_WORDS + code / 32;
+                u32 listed = round.listed[word], bit = 1u << code % 32;
+                if (!(listed & bit)) continue;
+                OpenBin& bin = round.bins[round.first_listed[word] + __popc(listed & (bit - 1))];
+                int member = bin.first_member + atomicAdd(&bin.n_collected, 1);
+                round.keys[member] = X.key(row, feature), round.rows[member] = row;
+            }
+        }
+    }
+}
