@@ -46,8 +46,14 @@ def sort_sample(X: Array, rows: Array) -> Iterator[Array]:
 
 def choose_bins(sample: Iterable[Array], settings: Settings) -> Bins:
     """``sample`` holds each feature's sorted keys."""
+    present = (keys[: keys.searchsorted(MISSING_KEY)] for keys in sample)
+    return bins_of((inner_edges(keys, settings.max_bins) for keys in present), settings)
+
+
+def bins_of(inner: Iterable[Array], settings: Settings) -> Bins:
+    """From each feature's `inner_edges`."""
     edges = []
-    for keys, n_categories in zip(sample, settings.n_categories.tolist(), strict=True):
+    for chosen, n_categories in zip(inner, settings.n_categories.tolist(), strict=True):
         if n_categories > NARROW_CATEGORIES:
             own = np.empty(0, np.int64)  # a wide column is summed apart
         elif n_categories:
@@ -55,14 +61,13 @@ def choose_bins(sample: Iterable[Array], settings: Settings) -> Bins:
         elif settings.splitter == "random":
             own = np.array([0, INFINITY_KEY])  # every node draws the first edge anew
         else:
-            own = np.append(
-                _inner_edges(keys[: keys.searchsorted(MISSING_KEY)], settings.max_bins), INFINITY_KEY
-            )
+            own = np.append(chosen, INFINITY_KEY)
         edges.append(np.append(own, MISSING_KEY))
     return Bins(np.concatenate(edges), np.cumsum([0, *map(len, edges)]))
 
 
-def _inner_edges(keys: Array, max_bins: int) -> Array:
+def inner_edges(keys: Array, max_bins: int) -> Array:
+    """From a sorted sample without missing values. kernels/cuda/edges.cuh does the same."""
     if not len(keys):
         return keys
     ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)

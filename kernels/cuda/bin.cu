@@ -1,6 +1,6 @@
-// From the user's arrays to the root's rows, a sorted sample for the host to choose edges from, and one code a cell.
+// From the user's arrays to the root's rows, the bins' edges, and one code a cell.
 #include "../core/keys.h"
-#include "sort.cuh"
+#include "edges.cuh"
 #include "warp.cuh"
 
 constexpr int BIN_THREADS = 512;
@@ -49,12 +49,17 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
     }
 }
 
-// One block a feature. `sample` is [features, n_sampled].
-extern "C" __global__ void __launch_bounds__(BIN_THREADS)
-    sort_sample(Matrix X, const int* order, const int* positions, i64 n_sampled, i64* sample) {
+// One block a feature. `sample` is scratch of [features, n_sampled]. `edges` is [features, max_bins - 1], and padded
+// with MISSING_KEY.
+extern "C" __global__ void __launch_bounds__(BIN_THREADS, 1)
+    choose_edges(Matrix X, const int* order, const int* positions, i64 n_sampled, i64 max_bins, i64* sample,
+                 i64* edges) {
+    __shared__ EdgeLists lists;
     i64* keys = sample + blockIdx.x * n_sampled;
     for (int i = threadIdx.x; i < n_sampled; i += blockDim.x) keys[i] = X.key(order[positions[i]], blockIdx.x);
     sort_keys(keys, (int)n_sampled);
+    EdgeChoice choice = {lists, keys, first_not_below(keys, (int)n_sampled, MISSING_KEY), (int)max_bins};
+    choice.run(edges + blockIdx.x * (max_bins - 1));
 }
 
 // A block takes BIN_FEATURES features of `block_rows` rows. `low` and `high` get the range of each bin.

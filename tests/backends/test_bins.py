@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gputree.backends.bins import SAMPLE_ROWS, choose_bins, sample_positions
+from gputree.backends.bins import SAMPLE_ROWS, choose_bins, sample_positions, sort_sample
 from gputree.backends.keys import MISSING_KEY, keys_of, values_of
 from gputree.backends.numpy.bin import encode
 from gputree.problem import Settings
@@ -70,3 +70,24 @@ def test_a_feature_has_only_the_bins_that_it_needs():
     bins = choose_bins(np.sort(keys_of(X.T)), Settings("gini", (2,), np.array([0, 0, 0, 0, 4])))
     # Beside its values, a numeric feature has a bin for what the sample missed, and each has one for gaps.
     assert np.diff(bins.offsets).tolist() == [3, 4, 12, 256, 5]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "max_bins"), [(1, 255), (9, 2), (40, 3), (200, 7), (200, 16), (200, 255), (1000, 255)]
+)
+def test_the_device_chooses_the_same_edges(cuda, n_rows, max_bins):
+    from gputree.backends.cuda import bin as on_device
+
+    rng = np.random.default_rng(max_bins)
+    columns = [make(rng, n_rows) for make in COLUMNS.values()] + [np.full(n_rows, np.nan)]
+    columns += [np.arange(n_rows) % (max_bins + more) for more in (-1, 0, 1)]
+    # Values that fill a bin, at the ends and side by side, and too many of them to get an edge on each side.
+    for share in (0.2, 0.5, 0.8, 0.95):
+        for n_heavy in (1, max_bins // 3 + 1, 2 * max_bins // 3):
+            heavy = rng.choice(rng.normal(size=n_heavy), n_rows)
+            values = np.where(rng.random(n_rows) < share, heavy, rng.normal(size=n_rows))
+            columns.append(values.clip(*rng.choice([[-9, 9], [-1, 9], [-9, 1]])))
+    X = np.column_stack(columns)
+    settings = Settings("gini", (2,), np.zeros(len(columns), np.intp), max_bins=max_bins)
+    found = on_device.choose_bins(cuda.asarray(X), cuda.arange(n_rows, dtype=np.int32), settings)
+    np.testing.assert_equal(tuple(found), tuple(choose_bins(sort_sample(X, np.arange(n_rows)), settings)))

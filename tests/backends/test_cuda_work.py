@@ -91,7 +91,7 @@ def test_what_comes_back_follows_the_nodes(emulated_gpu):
     data, settings = problem(30_000, max_depth=11, min_samples_leaf=10, max_leaf_nodes=2**11)
     counters = emulated_gpu.reset_counters()
     tree = grow_tree(data, settings, Resources("cuda"))
-    assert counters.bytes_to_host <= 3 * 16384 * 8 + 100 * tree.node_count
+    assert counters.bytes_to_host <= 3 * 254 * 8 + 100 * tree.node_count
 
 
 def test_few_raw_values_are_gathered_and_no_label_is_read_again_for_the_children(emulated_gpu):

@@ -8,9 +8,9 @@ import cupy
 import numpy as np
 
 from gputree.arrays import AnyArray, Array
-from gputree.backends.bins import MAX_BINS, SAMPLE_ROWS, Bins, choose_bins, sample_positions
+from gputree.backends.bins import MAX_BINS, SAMPLE_ROWS, Bins
 from gputree.backends.cuda import predict, summary
-from gputree.backends.cuda.bin import list_rows, sort_sample
+from gputree.backends.cuda.bin import choose_bins, list_rows
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.histogram import DeviceCache, accumulate, build_histogram, upload_histogram
 from gputree.backends.cuda.launch import Packed
@@ -125,7 +125,7 @@ class CudaBackend(LocalBackend):
         )
         settings, (order, total) = self._settings, list_rows(len(data.X), data.weights)
         self.criterion = criterion or CRITERIA[settings.criterion].of(settings.n_classes, total)
-        self.bins = bins or choose_bins(sort_sample(X, order, sample_positions(len(order))), settings)
+        self.bins = bins or choose_bins(X, order, settings)
         root = NodeRows(order, np.zeros(1, np.intp), np.array([len(order)]))
         self._rows, self._cache = (
             Rows(data, settings, self.criterion, self.bins, root),

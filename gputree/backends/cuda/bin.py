@@ -1,20 +1,21 @@
-"""From the user's arrays to the root's rows, the sample and the codes."""
+"""From the user's arrays to the root's rows, the bins and the codes."""
 
 from typing import NamedTuple
 
 import cupy
 import numpy as np
 
-from gputree.arrays import AnyArray, Array
-from gputree.backends.bins import Bins
+from gputree.arrays import AnyArray
+from gputree.backends.bins import Bins, bins_of, sample_positions
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.launch import Kernel, Packed, divide_up
 from gputree.backends.cuda.structs import CODES, WEIGHT_TOTALS, matrix
 from gputree.backends.cuda.transfer import int32, upload
-from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW
+from gputree.backends.keys import EMPTY_HIGH, EMPTY_LOW, MISSING_KEY
+from gputree.problem import Settings
 
-_WIDEN, _TOTAL_WEIGHTS, _LIST_ROWS, _SORT_SAMPLE, _ENCODE = (
-    Kernel("bin.cu", name) for name in ("widen", "total_weights", "list_rows", "sort_sample", "encode")
+_WIDEN, _TOTAL_WEIGHTS, _LIST_ROWS, _CHOOSE_EDGES, _ENCODE = (
+    Kernel("bin.cu", name) for name in ("widen", "total_weights", "list_rows", "choose_edges", "encode")
 )
 # As in bin.cu.
 _THREADS = 512
@@ -55,12 +56,24 @@ def list_rows(n_rows: int, weights: AnyArray | None) -> tuple[AnyArray, float | 
     return order, total
 
 
-def sort_sample(X: AnyArray, order: AnyArray, positions: Array) -> Array:
-    sample, on_device = cupy.empty((X.shape[1], len(positions)), np.int64), upload(positions=int32(positions))
-    _SORT_SAMPLE.launch(
-        X.shape[1], _THREADS, X=matrix(X), order=order, **on_device, n_sampled=len(positions), sample=sample
+def choose_bins(X: AnyArray, order: AnyArray, settings: Settings) -> Bins:
+    """The bins that gputree/backends/bins.py chooses for these rows. The sample stays on the device."""
+    positions, n_features = int32(sample_positions(len(order))), X.shape[1]
+    # With more bins than this, each sampled value still gets its own.
+    max_bins = min(settings.max_bins, len(positions) + 1)
+    edges = cupy.empty((n_features, max_bins - 1), np.int64)
+    _CHOOSE_EDGES.launch(
+        n_features,
+        _THREADS,
+        X=matrix(X),
+        order=order,
+        **upload(positions=positions),
+        n_sampled=len(positions),
+        max_bins=max_bins,
+        sample=cupy.empty((n_features, len(positions)), np.int64),
+        edges=edges,
     )
-    return sample.get()
+    return bins_of((own[own != MISSING_KEY] for own in edges.get()), settings)
 
 
 def encode(X: AnyArray, bins: Bins) -> Codes:
