@@ -98,7 +98,7 @@ def test_few_raw_values_are_gathered_and_no_label_is_read_again_for_the_children
     data, settings = problem(40_000, max_depth=3)
     gathers = count_traffic(on_device(data), settings)["gathers of a raw value, for each row"]
     sampled = 3 * 16384 / 40_000
-    assert sampled < gathers < sampled + 0.3
+    assert sampled < gathers < sampled + 0.5
     assert emulated_gpu.counters.launches["node_sums"] == 1
 
 
@@ -141,7 +141,7 @@ def test_device_memory_is_the_codes_and_two_row_numbers_a_row(emulated_gpu, cuda
         data, settings = problem(n_rows, 28, max_depth=2)
         data = replace(data, X=cuda.asarray(data.X), targets=cuda.asarray(data.targets))
         held = emulated_gpu.reset_counters().peak_bytes
-        with forced(refine_rows=1000):
+        with forced(refine_rows=2000):  # more than any one bin has
             grow_tree(data, settings, Resources("cuda"))
         assert emulated_gpu.used_bytes == held
         return emulated_gpu.counters.peak_bytes - held

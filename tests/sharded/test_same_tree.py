@@ -102,7 +102,7 @@ def test_the_search_runs_on_the_gpu(how, cuda, fast_emulation, monkeypatch):
             grow(task, "cuda", resident_rows=90) if how == "streamed" else grow_split(task, [120], 50, "cuda")
         )
     assert_same_tree(tree, whole)
-    assert {"histogram", "scan_edges", "scan_categories", "find_open_bins", "collect"} <= set(kernels)
+    assert {"histogram", "scan_edges", "scan_categories", "find_open_bins", "sum_finer"} <= set(kernels)
 
 
 def test_rows_on_the_gpu_stay_there(emulated_gpu, cuda, fast_emulation):
