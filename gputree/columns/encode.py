@@ -48,11 +48,11 @@ def _recode(table: Table, given: AnyArray, columns: Sequence[Column], notation: 
                 continue
             numbers: Any = np.nan
         else:
-            field = table.field(position)
+            field, places = table.condensed(position)
             numbers = _numbers(field, column, position, notation)
             if np.array_equal(numbers, field.values, equal_nan=True):
                 continue
-            rows, numbers = slice(None), table.xp.asarray(numbers)
+            rows, numbers = slice(None), table.xp.asarray(numbers)[places]
         if matrix is given:
             matrix = given.astype(np.result_type(given.dtype, np.float32))
         matrix[:, position][rows] = numbers

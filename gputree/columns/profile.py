@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gputree.arrays import Array
+from gputree.arrays import AnyArray, Array
 from gputree.columns.field import EXACT_INTEGERS, ColumnError, Field, describe
 from gputree.columns.levels import is_rising, merge_orders
 from gputree.columns.table import Table
@@ -75,8 +75,8 @@ def categorical_mask(table: Table, categorical_features: Any) -> Array:
     return mask
 
 
-def profile_table(table: Table, categorical: Array, weights: Array | None = None) -> list[ColumnProfile]:
-    """Profile a dense table. `weights`, on the host, matter only where a column is categorical."""
+def profile_table(table: Table, categorical: Array, weights: AnyArray | None = None) -> list[ColumnProfile]:
+    """Profile a dense table. `weights`, where the table lies, matter only where a column is categorical."""
     plain = np.zeros(table.shape[1], bool)
     if table.matrix is not None and not _exceeds_exact_integers(table.matrix):
         plain = categorical == 0
@@ -85,8 +85,12 @@ def profile_table(table: Table, categorical: Array, weights: Array | None = None
     unnamed = [ColumnProfile(None, kind)] * table.shape[1]
     profiles = [ColumnProfile(name, kind) for name in table.names] if table.names else unnamed
     for position in np.flatnonzero(~plain).tolist():
-        field, name = table.field(position), table.name(position)
-        profiles[position] = _profile(field, name, position, categorical[position], weights)
+        (field, places), counts = table.condensed(position), weights
+        if not isinstance(places, slice):
+            whole = None if weights is None else table.xp.ceil(weights)
+            counts = table.to_host(table.xp.bincount(places, whole))
+        profile = _profile(field, table.name(position), position, categorical[position], counts)
+        profiles[position] = replace(profile, n_rows=table.shape[0])
     return profiles
 
 

@@ -39,6 +39,16 @@ class Table:
             return self.fields[position]
         return field_of_array(self.to_host(self.matrix[:, position]))
 
+    def condensed(self, position: int) -> tuple[Field, AnyArray | slice]:
+        """A column on the host, and each row's place in it. From a device, only its distinct values come."""
+        if self.matrix is None or self.xp is np:
+            return self.field(position), slice(None)
+        # As bits, because a GPU takes a subnormal float32 for zero.
+        bits = self.xp.ascontiguousarray(self.matrix[:, position]).view(f"u{self.matrix.itemsize}")
+        distinct = self.xp.unique(bits)
+        field = field_of_array(self.to_host(distinct).view(self.matrix.dtype))
+        return field, self.xp.searchsorted(distinct, bits)
+
     def take(self, rows: Array) -> Any:
         """These rows of the input, in its own form."""
         if _is_array(self.native, self.xp):

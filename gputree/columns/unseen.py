@@ -25,13 +25,15 @@ def warn_of_unseen(table: Table, encoded: AnyArray, record: Record) -> None:
         unseen = present != _known(encoded[:, position])
         if not _are_most(unseen, present):
             continue
-        labels, positions = table.field(position).factors
+        field, places = table.condensed(position)
+        labels, positions = field.factors[0], table.xp.asarray(field.factors[1])[places]
         gaps = {*record.notation.missing, *record.notation.missing_codes}
-        meant = np.array([label not in gaps for label in labels])[positions]
-        present, unseen = table.to_host(present) & meant, table.to_host(unseen) & meant
+        meant = table.xp.asarray(np.array([label not in gaps for label in labels]))[positions]
+        present, unseen = present & meant, unseen & meant
         if not _are_most(unseen, present):
             continue
-        n_present, n_unseen, example = present.sum(), unseen.sum(), labels[positions[np.argmax(unseen)]]
+        n_present, n_unseen = int(present.sum()), int(unseen.sum())
+        example = labels[int(positions[int(unseen.argmax())])]
         warn(
             f"{describe(column.name, position)} has categories that fit did not see in {n_unseen:,} of its "
             f"{n_present:,} values, and they count as missing. One is {example!r}, where fit saw values "

@@ -119,7 +119,9 @@ def read_training_rows(X: Any, y: Any, sample_weight: Any, *, classifies: bool) 
 def profile_rows(rows: TrainingRows, categorical_features: Any, *, count_labels: bool) -> RowProfile:
     table, targets = rows.table.dense(), rows.targets
     categorical = categorical_mask(table, categorical_features)
-    weights = to_host(rows.sample_weight) if rows.sample_weight is not None and categorical.any() else None
+    weights = rows.sample_weight if categorical.any() else None
+    if weights is not None:
+        weights = to_host(weights) if table.xp is np else table.xp.asarray(weights)
     counted = range(len(rows.labels or ()) if count_labels else 0)
     counts = [to_host(array_module(targets).bincount(targets[:, output])) for output in counted]
     columns = profile_table(table, categorical, weights)

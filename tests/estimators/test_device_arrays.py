@@ -162,3 +162,42 @@ def test_a_model_from_a_gpu_predicts_where_cupy_is_absent(cuda):
     )
     assert (run.returncode, run.stderr.decode()) == (0, "")
     assert run.stdout.decode().strip() == str(model.predict(X).tolist())
+
+
+CATEGORIES = {
+    "float32": np.array([0.0, -0.0, 1e-45, 3e-45, -7.5, np.nan, -np.nan, np.inf], np.float32),
+    "float64": np.array([0.0, 1.0, 2.0, 5e-324, np.nan]),
+    "int8": np.array([-128, -1, 0, 127], np.int8),
+    "int64": np.array([-(2**63), 2**60, 2**60 + 1, 3]),
+    "bool": np.array([False, True]),
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", CATEGORIES)
+def test_only_the_distinct_values_of_a_categorical_column_leave_the_device(
+    emulated_gpu, cuda, fast_emulation, kind, weighted
+):
+    def bytes_to_host(n_rows):
+        places = np.random.default_rng(0).integers(len(CATEGORIES[kind]), size=(n_rows, 2))
+        X, y = CATEGORIES[kind][places], places.sum(axis=1) % 2
+        weights = 0.5 * (places[:, 0] > 0) if weighted else None
+        arguments = {"categorical_features": [0, 1], "max_depth": 2, "random_state": 0}
+        expected = DecisionTreeClassifier(backend="numpy", **arguments).fit(X, y, weights)
+        on_device = [None if array is None else cuda.asarray(array) for array in (X, y, weights)]
+        counters = emulated_gpu.reset_counters()
+        model = DecisionTreeClassifier(backend="cuda", **arguments).fit(*on_device)
+        leaves, moved = model.apply(on_device[0]), counters.bytes_to_host
+        assert_same_tree(model.tree_, expected.tree_)
+        assert_array_equal(leaves.get(), expected.apply(X))
+        return moved
+
+    # Both are larger than the sample.
+    assert bytes_to_host(50_000) - bytes_to_host(35_000) < 1000
+
+
+def test_unseen_categories_on_the_device_get_the_same_warning(cuda):
+    X = np.arange(40.0)[:, None] % 4
+    model = DecisionTreeClassifier(backend="cuda", categorical_features=[0]).fit(X, X[:, 0] % 2)
+    with pytest.warns(gputree.exceptions.UnseenCategoryWarning, match="in 30 of its 40 values.* One is 4,"):
+        model.predict(cuda.asarray(X + 3))

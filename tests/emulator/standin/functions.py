@@ -68,9 +68,13 @@ def searchsorted(a, v):
     return apply(np.searchsorted, _device(a), _device(v))
 
 
-def bincount(x):
+def bincount(x, weights=None):
     gpu.wait()
-    return apply(np.bincount, _device(x))
+    return apply(np.bincount, _device(x), *(() if weights is None else [_device(weights)]))
+
+
+def ceil(x, /):
+    return apply(np.ceil, x)
 
 
 def floor(x, /):
