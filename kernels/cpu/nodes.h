@@ -22,7 +22,7 @@ struct Record {
 };
 
 // One thread's records. They are part of the tree, which a memory limit does not count.
-struct Records {
+struct alignas(128) Records {
     Record* add_children(int* rows, int n_rows, int n_left) {
         if (blocks.empty() || blocks.back().size() + 2 > blocks.back().capacity()) {
             blocks.emplace_back();
@@ -40,6 +40,7 @@ struct Records {
     std::vector<std::vector<Record>> blocks;
     std::deque<int> sets;
     i64 n_nodes = 0, n_sets = 0;
+    std::atomic<i64> rows_in_leaves{0};
 };
 
 inline void prefetch_targets(const Targets& targets) {
@@ -64,14 +65,13 @@ inline void bound_values(const Problem& problem, const Growth& growth, i64 n_nod
     }
 }
 
-// `node_of(thread)` gives a thread's Node, and `records_of(thread)` its Records.
-template <class NodeOf, class RecordsOf>
+// `node_of(thread)` gives a thread's Node.
+template <class NodeOf>
 void write_tree(Fit& fit, const Growth& growth, const std::vector<Record>& roots, NodeOf node_of,
-                RecordsOf records_of) {
+                const std::vector<Records>& records) {
     const Problem& problem = fit.problem;
     i64 n_nodes = roots.size(), n_sets = 0, n_codes = 0;
-    for (int thread = 0; thread < fit.pool.size(); ++thread) {
-        const Records& own = records_of(thread);
+    for (const Records& own : records) {
         n_nodes += own.n_nodes, n_sets += own.n_sets, n_codes += own.sets.size() - own.n_sets;
     }
     GrownTree tree = growth.allocate(n_nodes, n_sets, n_codes);
@@ -89,7 +89,7 @@ void write_tree(Fit& fit, const Growth& growth, const std::vector<Record>& roots
         tree.category_set[node] = by_set ? n_sets : -1;
         if (!is_leaf) order.push_back(record.children), order.push_back(record.children + 1);
         if (by_set) {
-            auto set = records_of(record.thread).sets.begin() + record.set;
+            auto set = records[record.thread].sets.begin() + record.set;
             std::copy_n(set + 1, *set, tree.category_codes + n_codes);
             tree.category_offsets[++n_sets] = n_codes += *set;
         }

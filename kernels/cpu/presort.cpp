@@ -87,7 +87,11 @@ void divide_list(u32* entries, int n_rows, const u32* moves, u32* right) {
 }  // namespace
 
 Presorted::Presorted(Fit& fit, int thread, const int* rows, int n_rows, Reservation reserved)
-    : reserved_(std::move(reserved)), entries_(fit.memory), rows_(rows), n_rows_(n_rows) {
+    : reserved_(std::move(reserved)),
+      entries_(fit.memory),
+      rows_(rows),
+      n_rows_(n_rows),
+      n_features_(fit.problem.n_features) {
     int n_features = fit.problem.n_features;
     entries_.room((i64)n_rows * n_features);
     fit.for_runs(thread, n_features, fit.n_parts((i64)SORT_CELLS * n_rows * n_features, 4),
@@ -118,6 +122,7 @@ void Presorted::divide(Fit& fit, int thread, const int* rows, int n_rows, const 
     fit.for_runs(thread, n_features, fit.n_parts((i64)n_rows * n_features / 2), [&](int first, int end, int own) {
         u32* right = fit.scratch[own]->entries.room(n_rows);
         for (int feature = first; feature < end; ++feature) {
+            if (feature + 2 < end) prefetch_list(feature + 2, rows, n_rows);
             // A constant feature stays so in both children, whatever positions its entries hold.
             if (list(feature, rows).differs(0, n_rows - 1)) divide_list(place(feature, rows), n_rows, moves, right);
         }

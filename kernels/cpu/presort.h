@@ -12,6 +12,15 @@ class Presorted {
 
     RankList list(int feature, const int* rows) const { return {place(feature, rows)}; }
 
+    // A processor cannot foresee the jump from one short list to the next.
+    void prefetch_list(int feature, const int* rows, int n_rows) const {
+        constexpr int LINE_ENTRIES = 16, MOST_ENTRIES = 512, CACHED_ENTRIES = 1 << 17;
+        if ((i64)n_rows_ * n_features_ < CACHED_ENTRIES) return;
+        const u32* entries = place(feature, rows);
+        for (int i = 0; i < std::min(n_rows, MOST_ENTRIES); i += LINE_ENTRIES) prefetch(entries + i);
+        prefetch(entries + n_rows - 1);
+    }
+
     // The sides of a numeric split of the exact splitter, which its list shows without reading each row.
     Partition route(const Fit& fit, const Split& split, const int* rows, int n_rows, u8* goes_left) const;
 
@@ -25,5 +34,5 @@ class Presorted {
     Reservation reserved_;
     Buffer<u32> entries_;
     const int* rows_;
-    int n_rows_;
+    int n_rows_, n_features_;
 };

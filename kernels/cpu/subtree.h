@@ -25,8 +25,7 @@ class Grower {
           fit_(problem_, memory, bins_, binned_, [this] { poll(); }) {
         std::iota(all_features_.begin(), all_features_.end(), 0);
         fit_.order = growth.rows;
-        for (int thread = 0; thread < fit_.pool.size(); ++thread)
-            workers_.push_back(std::make_unique<Worker>(fit_, thread));
+        workers_.resize(fit_.pool.size());
     }
     ~Grower() { fit_.pool.stop(); }
 
@@ -40,17 +39,15 @@ class Grower {
         for (size_t i = 0; i < roots_.size(); ++i) {
             const Root& root = growth_.roots[i];
             Task task = {&roots_[i], root.depth, root.path, root.tree_weight, root.bounds, nullptr, nullptr};
-            if (problem_.max_leaf_nodes) grow_best_first(*workers_[0], std::move(task));
+            if (problem_.max_leaf_nodes) grow_best_first(worker_of(0), std::move(task));
             else if (i + 1 < roots_.size()) hand_over(std::move(task));
-            else grow_depth_first(*workers_[0], std::move(task));
+            else grow_depth_first(worker_of(0), std::move(task));
         }
         fit_.pool.finish();
         growth_.poll(n_rows);
         // The tree takes their room.
         unused_.clear(), binned_.codes.release();
-        write_tree(
-            fit_, growth_, roots_, [&](int thread) -> auto& { return workers_[thread]->node; },
-            [&](int thread) -> auto& { return workers_[thread]->records; });
+        write_tree(fit_, growth_, roots_, [&](int thread) -> auto& { return worker_of(thread).node; }, records_);
     }
 
    private:
@@ -79,25 +76,29 @@ class Grower {
 
         const int thread;
         Node<Criterion> node;
-        Records records;
         std::deque<Task> waiting;
         std::vector<int> shuffled, partners, planes;
         Layout layout;
         Buffer<Sum> sums;
         Buffer<u8> sides;
         Buffer<u32> moves;
-        std::atomic<i64> rows_in_leaves{0};
     };
+
+    // Each thread makes its own, so that their small arrays do not come to share cache lines.
+    Worker& worker_of(int thread) {
+        if (!workers_[thread]) workers_[thread] = std::make_unique<Worker>(fit_, thread);
+        return *workers_[thread];
+    }
 
     void poll() {
         i64 n_rows = 0;
-        for (auto& worker : workers_) n_rows += worker->rows_in_leaves.load(std::memory_order_relaxed);
+        for (const Records& own : records_) n_rows += own.rows_in_leaves.load(std::memory_order_relaxed);
         growth_.poll(n_rows);
     }
 
     void reach_leaf(Worker& worker, const Record& record) {
-        i64 before = worker.rows_in_leaves.load(std::memory_order_relaxed);
-        worker.rows_in_leaves.store(before + record.n_rows, std::memory_order_relaxed);
+        std::atomic<i64>& n_rows = records_[worker.thread].rows_in_leaves;
+        n_rows.store(n_rows.load(std::memory_order_relaxed) + record.n_rows, std::memory_order_relaxed);
     }
 
     // How to search
@@ -192,6 +193,8 @@ class Grower {
                 return;
             }
             for (int i = first; i < end; ++i) {
+                if (task.presorted && i + 2 < end)
+                    task.presorted->prefetch_list(features[i + 2], node.rows, node.n_rows);
                 if (task.presorted) scan_sorted(own, features[i], task.presorted->list(features[i], node.rows));
                 else sort_and_scan(own, features[i]);
                 fit_.count_work(own.thread, each);
@@ -316,7 +319,8 @@ class Grower {
         if (problem_.penalised) node.prepare_penalty();
         if (draws()) search_drawn(worker, task, best);
         else search_features(worker, task, all_features_.data(), problem_.n_features, best);
-        if (node.n_rows > RankList::MOST_ROWS) node.fixed.release(), fit_.scratch[worker.thread]->release();
+        if ((i64)node.n_rows * dims.n_outputs > RankList::MOST_ROWS)
+            node.fixed.release(), fit_.scratch[worker.thread]->release();
         if (best.feature < 0 || !needs_gain) return best.feature >= 0;
         return rules.is_enough(gain = gain_of<Criterion>(dims, node.shifts, best.score, task.tree_weight));
     }
@@ -335,7 +339,7 @@ class Grower {
     void record_split(Worker& worker, Record& record, const Split& split, const Partition& divided) {
         if (divided.n_left == 0 || divided.n_left == record.n_rows)
             throw std::runtime_error("X was changed during the fit.");
-        Records& records = worker.records;
+        Records& records = records_[worker.thread];
         record.feature = split.feature,
         record.children = records.add_children(record.rows, record.n_rows, divided.n_left);
         record.missing_left = divided.n_missing ? split.missing_left() : 2ll * divided.n_left > record.n_rows;
@@ -433,7 +437,7 @@ class Grower {
         if (task.presorted)
             task.presorted = {std::make_shared<std::shared_ptr<Presorted>>(task.presorted), task.presorted.get()};
         fit_.pool.submit([this, own = std::make_shared<Task>(std::move(task))](int thread) {
-            grow_depth_first(*workers_[thread], std::move(*own));
+            grow_depth_first(worker_of(thread), std::move(*own));
         });
     }
 
@@ -494,6 +498,7 @@ class Grower {
     std::vector<int> all_features_;
     Layout whole_layout_;
     std::vector<Record> roots_;
+    std::vector<Records> records_ = std::vector<Records>(std::max(problem_.tuning.threads, 1));
     std::mutex mutex_;
     std::vector<std::unique_ptr<KeptHistogram>> unused_;
     Fit fit_;
