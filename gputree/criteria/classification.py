@@ -58,11 +58,11 @@ class Classification(Criterion):
     def summarise(self, words: Array, scale: Scale, ranges: TargetRanges | None) -> Summary:
         coarse, fine = words[0], words[0] if self.whole else both_words(words)
         value = np.zeros((coarse.shape[1], self.n_outputs, max(self.n_classes)))
-        impurity = np.zeros(len(value))
+        impurities = np.empty((self.n_outputs, len(value)))
         for output, own in enumerate(np.split(fine, self.first_target[1:])):
             shares = own / add_up(own)
             value[:, output, : len(own)] = shares.T
-            impurity += add_up(self.impurity_terms(shares))
+            impurities[output] = add_up(self.impurity_terms(shares))
         first = slice(self.n_classes[0])
         return Summary(
             scale,
@@ -70,12 +70,12 @@ class Classification(Criterion):
             fixed_weight=add_up(coarse[first]),
             weight=np.ldexp(add_up(fine[first]), -scale.weight_shift),
             value=value,
-            impurity=impurity / self.n_outputs,
+            impurities=impurities,
             pure=np.count_nonzero(coarse, axis=0) == self.n_outputs,
         )
 
     def removable_impurity(self, summary: Summary) -> Array:
-        """One split cannot part many classes, so this is the score of isolating each output's largest."""
+        """One split cannot part many classes, so this is the score of isolating one output's largest."""
         removable, weight = np.zeros(len(summary.weight)), summary.fixed_weight
         for sums in np.split(summary.target_sums, self.first_target[1:]):
             left, largest = (
@@ -84,7 +84,7 @@ class Classification(Criterion):
             )
             with np.errstate(all="ignore"):
                 score = self.score(Sums(left, largest, largest), Sums(sums, weight, weight), 0.0)
-            removable += np.where(largest < weight, score, 0.0)
+            removable = np.maximum(removable, np.where(largest < weight, score, 0.0))
         return removable
 
     def unpack(self, bins: Array) -> Sums:

@@ -74,8 +74,12 @@ class Summary(NamedTuple):
     fixed_weight: Array
     weight: Array
     value: Array  # [nodes, outputs, classes]
-    impurity: Array
+    impurities: Array  # [outputs, nodes]
     pure: Array
+
+    @property
+    def impurity(self) -> Array:
+        return add_up(self.impurities) / len(self.impurities)
 
 
 @dataclass(frozen=True)
@@ -195,8 +199,11 @@ class Criterion(ABC):
         return values
 
     def removable_impurity(self, summary: Summary) -> Array:
-        """What the category penalty takes its share of: weight times impurity, in the units of a score."""
-        impurity = summary.impurity * (self.n_outputs * self.unit)
+        """What the category penalty takes its share of, in the units of a score.
+
+        One split seldom serves several outputs, so it is weight times the largest impurity of one.
+        """
+        impurity = summary.impurities.max(axis=0) * self.unit
         return np.ldexp(impurity, summary.scale.shift * self.degree) * summary.fixed_weight
 
     def gain(self, score: Array, scale: Scale, total_weight: Array) -> Array:

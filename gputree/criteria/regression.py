@@ -19,7 +19,6 @@ from gputree.criteria.criterion import (
     Summary,
     Sums,
     TargetRanges,
-    add_up,
     bits_of,
     both_words,
     second_word,
@@ -112,7 +111,7 @@ class Regression(Criterion):
             fixed_weight,
             weight=np.ldexp(fine[-1], -scale.weight_shift),
             value=value[:, :, None],
-            impurity=add_up(impurity.T) / self.n_outputs,
+            impurities=impurity.T,
             pure=np.count_nonzero(varies, axis=1) == 0,
         )
 

@@ -104,10 +104,10 @@ PORTABLE double gain_of(const Dimensions& dims, Shifts shifts, double score, dou
                   -(shifts.weight + exponent + shifts.target * Criterion::DEGREE));
 }
 
-// A node's weight times its impurity, in the units of a score.
+// A node's weight times one output's impurity, in the units of a score.
 template <class Criterion>
-PORTABLE double impurity_as_score(const Dimensions& dims, Shifts shifts, double impurity, double fixed_weight) {
-    return scaled(impurity * (dims.n_outputs * Criterion::UNIT), shifts.target * Criterion::DEGREE) * fixed_weight;
+PORTABLE double impurity_as_score(Shifts shifts, double impurity, double fixed_weight) {
+    return scaled(impurity * Criterion::UNIT, shifts.target * Criterion::DEGREE) * fixed_weight;
 }
 
 // Monotonic bounds

@@ -60,10 +60,7 @@ class Node {
         double impurity = 0.0, fine_weight = 0.0;
         for (int output = 0, first = 0, end = 0; output < n_outputs_; ++output, first = end) {
             if constexpr (Criterion::IS_REGRESSION) {
-                OutputSummary own = {low_[output], 0.0};
-                if (low_[output] < high_[output])
-                    own = summarise_output<Criterion>(targets, 0, output, words_[output], words_[n_outputs_ + output],
-                                                      words_.back());
+                OutputSummary own = summarise(output);
                 set(output, 0, own.value);
                 impurity += own.impurity, fine_weight = both_words(words_.back());
             } else {
@@ -100,13 +97,14 @@ class Node {
 
     // After `prepare_search`, and for regression the second words.
     void prepare_penalty() {
-        if constexpr (Criterion::IS_REGRESSION) {
-            impurity = impurity_as_score<Criterion>(dims(), shifts, describe([](int, int, double) {}).impurity, weight);
-        } else {
-            impurity = 0.0;
-            for (int output = 0, first = 0, end; output < n_outputs_; ++output, first = end)
-                end = end_of_output(output, first),
-                impurity += isolating_score<Criterion>(&sums[first], end - first, weight);
+        impurity = 0.0;
+        for (int output = 0, first = 0, end = 0; output < n_outputs_; ++output, first = end) {
+            if constexpr (Criterion::IS_REGRESSION) {
+                impurity = greater(impurity_as_score<Criterion>(shifts, summarise(output).impurity, weight), impurity);
+            } else {
+                end = end_of_output(output, first);
+                impurity = greater(isolating_score<Criterion>(&sums[first], end - first, weight), impurity);
+            }
         }
     }
 
@@ -156,6 +154,13 @@ class Node {
     Frontier frontier;
 
    private:
+    template <class Regression = Criterion>
+    OutputSummary summarise(int output) const {
+        if (!(low_[output] < high_[output])) return {low_[output], 0.0};
+        return summarise_output<Regression>(targets, 0, output, words_[output], words_[n_outputs_ + output],
+                                            words_.back());
+    }
+
     int end_of_output(int output, int place) const {
         while (place < (int)present.size() && targets.output_of_target[present[place]] == output) ++place;
         return place;

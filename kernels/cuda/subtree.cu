@@ -76,7 +76,7 @@ struct Grower {
             summarise(node, task);
             if (lane() == 0) {
                 clip_value(task);
-                searching[leader] = node.prepare_search(problem, task, tree_weight, out.at(task.number));
+                searching[leader] = node.prepare_search(problem, task, tree_weight);
                 for (int step = 0; draws && searching[leader] && step < problem.n_drawn; ++step)
                     draw(node, features, step);
             }

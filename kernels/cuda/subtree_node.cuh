@@ -64,7 +64,8 @@ struct SubtreeNode {
     double *sums, *fine_sums, *origin, *offset, *highest;
     Shifts shifts;
     Bounds bounds;
-    double weight, min_leaf_weight, impurity;
+    double weight, min_leaf_weight;
+    double impurity;  // the largest of an output, until `prepare_search` makes it the penalty's
     u64 path;
     int n_rows;
     bool pure;
@@ -113,20 +114,19 @@ struct SubtreeNode {
     }
 
     // By one thread. Whether the stopping rules let the node split.
-    __device__ bool prepare_search(const Problem& problem, const Task& task, double tree_weight,
-                                   const GrownNode* grown) {
+    __device__ bool prepare_search(const Problem& problem, const Task& task, double tree_weight) {
         if (pure || !problem.rules.may_split(n_rows, task.depth)) return false;
         min_leaf_weight = problem.rules.min_leaf_weight(dims(), shifts, n_rows, tree_weight);
         if (frontier.min_leaf_weight && !(weight >= 2 * min_leaf_weight)) return false;
-        path = task.path, bounds = {task.lower, task.upper}, impurity = 0.0;
+        path = task.path, bounds = {task.lower, task.upper};
         if (Criterion::IS_REGRESSION && problem.monotonic)
             bounds = {scaled(task.lower - origin[0], shifts.target), scaled(task.upper - origin[0], shifts.target)};
         if (!problem.penalised) return true;
-        if (Criterion::IS_REGRESSION) impurity = impurity_as_score<Criterion>(dims(), shifts, grown->impurity, weight);
+        impurity = Criterion::IS_REGRESSION ? impurity_as_score<Criterion>(shifts, impurity, weight) : 0.0;
         const int* output_of = frontier.targets.output_of_target;
         for (int first = 0, end = 0; !Criterion::IS_REGRESSION && first < dims().n_targets; first = end) {
             while (end < dims().n_targets && output_of[present[end]] == output_of[present[first]]) ++end;
-            impurity += isolating_score<Criterion>(sums + first, end - first, weight);
+            impurity = greater(isolating_score<Criterion>(sums + first, end - first, weight), impurity);
         }
         return true;
     }
@@ -177,7 +177,7 @@ struct SubtreeNode {
         Words total = {0.0, 0.0};
         for (int i = lane(); i < n_rows; i += WARP) total.add(targets.words(rows[i], 0, 1.0, 0.0));
         total = warp_sum(total);
-        double impurities = 0.0;
+        double impurities = 0.0, largest = 0.0;
         for (int output = 0; output < dims().n_outputs; ++output) {
             Words sum = {0.0, 0.0}, spread = sum;
             for (int i = lane(); i < n_rows; i += WARP) {
@@ -192,7 +192,9 @@ struct SubtreeNode {
             OutputSummary own = {origin[output], 0.0};
             if (origin[output] < greatest(output)) own = summarise_output<C>(targets, 0, output, sum, spread, total);
             sums[output] = sum.coarse, values[output] = own.value, impurities += own.impurity;
+            largest = greater(own.impurity, largest);
         }
+        if (lane() == 0) impurity = largest;
         if (lane() == 0) weight = total.coarse, frontier.targets.dims.n_bin_sums = dims().n_targets + 1 + is_weighted();
         return {both_words(total), impurities};
     }

@@ -52,16 +52,17 @@ class Node:
             shares = self.total[0, 2:] / self.total[0, WEIGHT]
             terms = shares * (1 - shares) if self.criterion == "gini" else -xlogy(shares, shares) / np.log(2)
             return terms.sum() / self.n_outputs
+        return (self.w @ self._losses()).mean() / self.w.sum()
+
+    def _losses(self):
         if self.criterion == "squared_error":
-            losses = self.centred**2
-        else:
-            losses = self._half_deviance(self.y, self.centred, 1.0)
-        return (self.w @ losses).mean() / self.w.sum()
+            return self.centred**2
+        return self._half_deviance(self.y, self.centred, 1.0)
 
     def removable_impurity(self):
-        """Times the weight: all of it, or of classes, the most that isolating one removes in each output."""
+        """Times the weight, in one output: all of it, or of classes, the most that isolating one removes."""
         if not self.classifies:
-            return self.impurity() * self.w.sum()
+            return (self.w @ self._losses()).max() / self.n_outputs
         removed = 0.0
         for labels in self.y.T:
             sums = np.bincount(labels, self.w)
@@ -70,7 +71,9 @@ class Node:
             if len(sums) > 1:
                 rests = np.array([np.delete(lines, one, axis=0).sum(axis=0) for one in range(len(sums))])
                 total = lines.sum(axis=0, keepdims=True)
-                removed += (self._purity(lines) + self._purity(rests) - self._purity(total)).max()
+                removed = max(
+                    removed, (self._purity(lines) + self._purity(rests) - self._purity(total)).max()
+                )
         return removed / self.n_outputs
 
     def gains(self, left, right):
