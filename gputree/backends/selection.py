@@ -112,10 +112,12 @@ def find_leaves(tree: Tree, X: AnyArray, resources: Resources) -> AnyArray:
 
 
 def release_gpu_memory() -> None:
-    """Give back the GPU memory in which trees are kept between predictions. The models go on working."""
+    """Give back the GPU memory that is kept between fits and predictions. The models go on working."""
     if "gputree.backends.cuda.predict" in sys.modules:
+        from gputree.backends.cuda.arena import release_arenas
         from gputree.backends.cuda.predict import release_trees
 
+        release_arenas()
         release_trees()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.builder_time import builder_seconds
 from benchmarks.cuda_work import count_calls, count_traffic, on_device, record_levels
+from gputree import release_gpu_memory
 from gputree.backends.plan import forced
 from gputree.builder.growth import grow_tree
 from gputree.problem import Data, Resources, Settings
@@ -65,7 +66,7 @@ def test_children_of_an_evicted_parent_are_both_built(cached_nodes, derived):
 
 
 @pytest.mark.parametrize("kind", ["classes", "leaf budget", "regression", "weights", "gaps", "categories"])
-def test_twelve_levels_take_few_downloads_and_launches(emulated_gpu, kind):
+def test_twelve_levels_take_few_downloads_launches_and_allocations(emulated_gpu, kind):
     data, settings = problem(12_000, max_depth=12, max_bins=16, min_samples_leaf=20)
     if kind == "regression":
         data = replace(data, targets=data.targets + data.X[:, :1].astype(np.float64))
@@ -85,6 +86,7 @@ def test_twelve_levels_take_few_downloads_and_launches(emulated_gpu, kind):
     )
     assert 0 < counts["blocking downloads"] <= 30 * factor
     assert 0 < counts["launches, fills included"] <= 200 * factor
+    assert 0 < counts["device allocations"] <= 20
 
 
 def test_what_comes_back_follows_the_nodes(emulated_gpu):
@@ -140,6 +142,7 @@ def test_device_memory_is_the_codes_and_two_row_numbers_a_row(emulated_gpu, cuda
     def peak_beyond_input(n_rows):
         data, settings = problem(n_rows, 28, max_depth=2)
         data = replace(data, X=cuda.asarray(data.X), targets=cuda.asarray(data.targets))
+        release_gpu_memory()
         held = emulated_gpu.reset_counters().peak_bytes
         with forced(refine_rows=2000):  # more than any one bin has
             grow_tree(data, settings, Resources("cuda"))

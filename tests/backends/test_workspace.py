@@ -5,8 +5,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from gputree import DecisionTreeClassifier
+from gputree import DecisionTreeClassifier, release_gpu_memory
+from gputree.backends.cuda.launch import Kernel
 from gputree.backends.cuda.memory import Workspace
+from tests.trees import assert_same_tree
 
 MIB = 1 << 20
 
@@ -168,3 +170,49 @@ def test_device_predictions_outlive_the_work_under_a_limit(cuda, fast_emulation)
     results = model.apply(X), model.predict(X), model.predict_proba(X)
     del model
     assert [result.sum().item() for result in results] == [150, 50, 100]
+
+
+def fitted(n_fits, **parameters):
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    y = X.sum(axis=1) > 0
+    model = DecisionTreeClassifier(max_depth=2, backend="cuda", **parameters)
+    for _ in range(n_fits):
+        model.fit(X, y)
+    return model, X, y
+
+
+@pytest.mark.parametrize(
+    ("n_fits", "limit", "kept"), [(1, None, False), (2, None, True), (2, 8 * MIB, False)]
+)
+def test_scratch_is_kept_from_the_second_fit_until_it_is_released(
+    emulated_gpu, fast_emulation, n_fits, limit, kept
+):
+    before = emulated_gpu.used_bytes
+    fitted(n_fits, memory_limit=limit)
+    assert (emulated_gpu.used_bytes > before) == kept
+    release_gpu_memory()
+    assert emulated_gpu.used_bytes == before
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
+@pytest.mark.parametrize("kernel", ["choose_edges", "search_bins", "partition"])
+def test_a_fit_that_fails_keeps_no_memory_and_leaves_the_model(
+    emulated_gpu, fast_emulation, monkeypatch, failure, kernel
+):
+    before, launch = emulated_gpu.used_bytes, Kernel.launch
+    model, X, y = fitted(2)
+    tree = model.tree_
+
+    def failing(launched, *how, **arguments):
+        if launched.name == kernel:
+            raise failure("stopped")
+        launch(launched, *how, **arguments)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(Kernel, "launch", failing)
+        with pytest.raises(failure, match="stopped") as kept:
+            model.fit(X[::-1], y)
+    assert kept.traceback
+    assert emulated_gpu.used_bytes == before
+    assert model.tree_ is tree
+    assert_same_tree(model.fit(X, y).tree_, tree)

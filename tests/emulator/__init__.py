@@ -75,6 +75,9 @@ def emulated(*, checked=None, memory_bytes=None):
         status = gpu_status()
         if not status.usable:
             raise RuntimeError(f"The emulator needs g++ and binutils. {status.description}")
+        from gputree.backends.cuda.arena import release_arenas
+
+        release_arenas()
         gpu.free_idle_blocks()
         with mock.patch.multiple(gpu, **settings):
             try:

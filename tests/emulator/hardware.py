@@ -108,6 +108,21 @@ class Gpu:
             self.counters.peak_bytes = max(self.counters.peak_bytes, self.used_bytes)
         return allocation
 
+    def carve(self, block, offset, nbytes):
+        """A part of a block. It has its own bytes and bounds, and ends the parts that it overlaps."""
+        if offset % ALLOCATION_UNIT or not 0 <= offset <= block.bytes.size - nbytes:
+            raise KernelFault(f"{nbytes} bytes at {offset} are misaligned, or outside their block")
+        part = Allocation(nbytes, self.checked, block.device, block.pool)
+        part.block, part.offset = block, offset
+        with self.lock:
+            for other in block.parts:
+                other.is_overwritten |= (
+                    offset < other.offset + other.bytes.size and other.offset < offset + nbytes
+                )
+            block.parts.add(part)
+            self._allocations.add(part)
+        return part
+
     def allocation_at(self, address):
         with self.lock:
             return next((a for a in self._allocations if a.start <= address <= a.start + a.bytes.size), None)
@@ -191,8 +206,15 @@ class Allocation:
         self.bytes = padded[offset : offset + nbytes]
         self.start = address_of(padded) + offset
         self.written = np.zeros(nbytes, np.uint8) if checked else None
+        self.parts, self.is_overwritten = weakref.WeakSet(), False
+
+    def __add__(self, offset):
+        """As of a MemoryPointer."""
+        return self, offset
 
     def check_alive(self, name):
+        if self.is_overwritten:
+            raise KernelFault(f"{name} is used after its part of a block was given to another array")
         if self.pool is not None and self.pool() is None:
             raise KernelFault(f"{name} is used after its memory pool was dropped")
 

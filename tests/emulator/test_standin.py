@@ -230,3 +230,14 @@ def test_memory_cap(monkeypatch):
         cupy.empty(1, np.uint8)
     del view
     assert cupy.empty(1024, np.uint8).size == 1024
+
+
+def test_parts_of_a_block_stay_inside_it_and_do_not_overlap():
+    block, offsets = cupy.get_default_memory_pool().malloc(2048), iter([0, 1024, 512, 2048])
+    with cupy.cuda.using_allocator(lambda size: block + next(offsets)):
+        first, second, _ = cupy.zeros(1024, np.uint8), cupy.zeros(1024, np.uint8), cupy.zeros(512, np.uint8)
+        with pytest.raises(KernelFault, match="outside their block"):
+            cupy.empty(1, np.uint8)
+    assert not second.get().any()
+    with pytest.raises(KernelFault, match="given to another array"):
+        first.get()

@@ -10,6 +10,7 @@ import numpy as np
 from gputree.arrays import AnyArray, Array
 from gputree.backends.bins import MAX_BINS, SAMPLE_ROWS, Bins
 from gputree.backends.cuda import predict, summary
+from gputree.backends.cuda.arena import idle_bytes
 from gputree.backends.cuda.bin import choose_bins, list_rows
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.histogram import DeviceCache, accumulate, build_histogram, upload_histogram
@@ -18,8 +19,8 @@ from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.partition import (
     Applied,
     applied_best,
-    apply_best,
     apply_splits,
+    download_applied,
     partition_findings,
 )
 from gputree.backends.cuda.refine import (
@@ -65,11 +66,15 @@ from gputree.model.tree import Tree
 from gputree.problem import Data, Resources, Settings
 
 Step = TypeVar("Step", bound=Callable[..., Any])
+# Given the last histogram, and the frontier's place of each of its nodes.
+Download = Callable[[Scorer, Packed | None, Array], dict[str, Array]]
 
 # MAX_SORTED of kernels/cuda/sorted_list.cuh.
 _MAX_SORTED = 256
 # A pair's candidate, set and tables.
 _PAIR_BYTES = 128
+# An open bin's member, with its share of the round's lists.
+_MEMBER_BYTES = 32
 # Chosen by counting bytes and blocks, not by timing a GPU.
 TUNING = Tuning(
     histogram_bytes=256 << 20,
@@ -93,6 +98,14 @@ def _on_device(step: Step) -> Step:
     return cast(Step, run)
 
 
+def _download_counts(scorer: Scorer, histogram: Packed | None, places: Array) -> dict[str, Array]:
+    return {"counts": ROUND_COUNTS.download(scorer.findings["counts"])}
+
+
+def _download_findings(scorer: Scorer, histogram: Packed | None, places: Array) -> dict[str, Array]:
+    return scorer.findings.download()
+
+
 class CudaBackend(LocalBackend):
     name, on_host = "cuda", False
 
@@ -104,7 +117,10 @@ class CudaBackend(LocalBackend):
         criterion: Criterion | None = None,
         bins: Bins | None = None,
     ) -> None:
-        self.workspace, self._settings, self._tuning = Workspace(data.X, plan.limit), settings, plan.tuning
+        self._settings, self._tuning = settings, plan.tuning
+        # A batch of histograms, its finer ones, and a round's members.
+        scratch_bytes = 2 * plan.tuning.histogram_bytes + _MEMBER_BYTES * plan.tuning.refine_rows
+        self.workspace = Workspace(data.X, plan.limit, scratch_bytes)
         # The frontier's best splits, applied before the builder asks, and the sums that came with the level.
         self._applied: Applied | None = None
         self._sums: Array | None = None
@@ -125,7 +141,8 @@ class CudaBackend(LocalBackend):
         )
         settings, (order, total) = self._settings, list_rows(len(data.X), data.weights)
         self.criterion = criterion or CRITERIA[settings.criterion].of(settings.n_classes, total)
-        self.bins = bins or choose_bins(X, order, settings)
+        with self.workspace.scratch():
+            self.bins = bins or choose_bins(X, order, settings)
         root = NodeRows(order, np.zeros(1, np.intp), np.array([len(order)]))
         self._rows, self._cache = (
             Rows(data, settings, self.criterion, self.bins, root),
@@ -134,7 +151,7 @@ class CudaBackend(LocalBackend):
 
     @cached_property
     def _subtrees(self) -> Subtrees:
-        return Subtrees(self._rows, self._tuning)
+        return Subtrees(self._rows, self._tuning, self.workspace)
 
     @_on_device
     def start(self, rows: Array, n_rows: Array) -> None:
@@ -154,63 +171,57 @@ class CudaBackend(LocalBackend):
     @_on_device
     def find_splits(self, frontier: Frontier) -> Splits:
         """Unless the host has a say in them, the splits are applied too, and one download brings both."""
-        applies, tuning = (
-            frontier.features is None and not is_wide(self._settings.n_categories).any(),
-            self._tuning,
-        )
+        is_small = frontier.n_rows <= self._tuning.small_node_rows
+        # Both make arrays that outlast the scratch.
+        batches = self._cache.plan(frontier, np.flatnonzero(~is_small), self._tuning.histogram_bytes)
+        self._rows.prepare()
+        with self.workspace.scratch():
+            return self._search(frontier, np.flatnonzero(is_small), batches)
+
+    def _search(self, frontier: Frontier, small: Array, batches: list[Batch]) -> Splits:
+        applies = frontier.features is None and not is_wide(self._settings.n_categories).any()
         more = partition_findings(self.criterion, len(frontier.nodes)) if applies else {}
-        scorer, is_small = (
-            Scorer(self._rows, frontier, None, **more),
-            frontier.n_rows <= tuning.small_node_rows,
-        )
-        batches = self._cache.plan(frontier, np.flatnonzero(~is_small), tuning.histogram_bytes)
-
-        def counts(histogram: Packed, places: Array) -> dict[str, Array]:
-            return {"counts": ROUND_COUNTS.download(scorer.findings["counts"])}
-
-        def findings(histogram: Packed | None, places: Array) -> dict[str, Array]:
-            if applies:
-                apply_best(scorer, histogram, places)
-            return scorer.findings.download()
-
-        if is_small.any():
-            self._search_small_nodes(scorer, np.flatnonzero(is_small))
+        scorer = Scorer(self._rows, frontier, None, **more)
+        if len(small):
+            self._search_small_nodes(scorer, small)
         for batch in batches[:-1]:
-            self._search_batch(scorer, batch, counts)
+            with self.workspace.scratch():
+                self._search_batch(scorer, batch, _download_counts)
+        download = download_applied if applies else _download_findings
         found = (
-            self._search_batch(scorer, batches[-1], findings)
+            self._search_batch(scorer, batches[-1], download)
             if batches
-            else findings(None, np.empty(0, np.intp))
+            else download(scorer, None, small[:0])
         )
         splits = scorer.splits(found)
         self._applied = applied_best(frontier, splits, found) if applies else None
         return splits if applies else keep_wide(frontier, splits, self._search_wide(scorer))
 
-    def _search_batch(
-        self, scorer: Scorer, batch: Batch, download: Callable[[Packed, Array], dict[str, Array]]
-    ) -> dict[str, Array]:
+    def _search_batch(self, scorer: Scorer, batch: Batch, download: Download) -> dict[str, Array]:
         """Gives the last ``download``, which has at least the counts of the round before it."""
         histogram = self._build(scorer.frontier, scorer.targets, batch.built, batch.searched)
         self._cache.accumulate(self.criterion, histogram, batch)
         scorer.scan_categories(histogram)
         scorer.scan_edges(histogram)
         if not may_have_open_bins(self._rows):
-            return download(histogram, batch.searched)
+            return download(scorer, histogram, batch.searched)
         refinement, largest_waiting = Refinement(scorer, histogram, batch.searched, self._tuning), 0
         while True:
-            refinement.take_round(largest_waiting)
-            found = download(histogram, batch.searched)
+            with self.workspace.scratch():
+                refinement.take_round(largest_waiting)
+                found = download(scorer, histogram, batch.searched)
             if not (largest_waiting := int(found["counts"]["largest_waiting"][0])):
                 return found
 
     def _search_wide(self, scorer: Scorer) -> list[tuple[Array, Splits]]:
-        frontier, batch_bytes = scorer.frontier, self._tuning.histogram_bytes
-        return [
-            scan_wide(
-                scorer, *sum_categories(self._rows, scorer.targets, frontier.nodes[places], places, features)
-            )
-            for places, features in wide_batches(self.criterion, self._settings, frontier, batch_bytes)
-        ]
+        frontier, batch_bytes, found = scorer.frontier, self._tuning.histogram_bytes, []
+        for places, features in wide_batches(self.criterion, self._settings, frontier, batch_bytes):
+            with self.workspace.scratch():
+                nodes = frontier.nodes[places]
+                found.append(
+                    scan_wide(scorer, *sum_categories(self._rows, scorer.targets, nodes, places, features))
+                )
+        return found
 
     def _build(self, frontier: Frontier, targets: Packed, nodes: Array, places: Array) -> Packed:
         drawn = (
@@ -235,7 +246,8 @@ class CudaBackend(LocalBackend):
 
     def _sort(self, scorer: Scorer, places: Array, features: Array) -> None:
         for part, own in self._batches(places, features, CANDIDATE.dtype.itemsize * features.shape[1]):
-            sort_nodes(scorer, places[part], own)
+            with self.workspace.scratch():
+                sort_nodes(scorer, places[part], own)
 
     def _sum_and_scan(
         self, scorer: Scorer, places: Array, features: Array, thresholds: Array | None = None
@@ -247,13 +259,14 @@ class CudaBackend(LocalBackend):
                 scorer.frontier.nodes[places[part]],
                 None if thresholds is None else thresholds[part],
             )
-            histogram = build_histogram(
-                self._rows, scorer.targets, nodes, places[part], self._tuning, own, drawn
-            )
-            accumulate(self.criterion, histogram)
-            scorer.scan_categories(histogram)
-            if thresholds is not None:
-                scorer.scan_edges(histogram)
+            with self.workspace.scratch():
+                histogram = build_histogram(
+                    self._rows, scorer.targets, nodes, places[part], self._tuning, own, drawn
+                )
+                accumulate(self.criterion, histogram)
+                scorer.scan_categories(histogram)
+                if thresholds is not None:
+                    scorer.scan_edges(histogram)
             del histogram  # before the next is made
 
     def _batches(self, places: Array, features: Array, node_bytes: Array | int) -> list[tuple[slice, Array]]:
@@ -280,8 +293,11 @@ class CudaBackend(LocalBackend):
     def finish_subtrees(
         self, roots: Level, grow: Callable[[Backend, Level], Tree]
     ) -> Iterator[tuple[Array, Tree]]:
-        for places in self._subtrees.batches(roots):
+        if self._settings.splitter == "hist":
             with self.workspace.active():
+                self._rows.prepare()
+        for places in self._subtrees.batches(roots):
+            with self.workspace.active(), self.workspace.scratch():
                 grown = self._subtrees.grow(roots, places)
             yield places, grown
 
@@ -345,11 +361,13 @@ class CudaBackend(LocalBackend):
 
     @_on_device
     def target_ranges(self) -> TargetRanges:
-        return summary.target_ranges(self._rows)
+        with self.workspace.scratch():
+            return summary.target_ranges(self._rows)
 
     @_on_device
     def node_sums(self, scale: Scale) -> Array:
-        return summary.node_sums(self._rows, scale) if self._sums is None else self._sums
+        with self.workspace.scratch():
+            return summary.node_sums(self._rows, scale) if self._sums is None else self._sums
 
     @_on_device
     def feature_ranges(self, nodes: Array, features: Array) -> FeatureRanges:
@@ -385,13 +403,13 @@ class CudaBackend(LocalBackend):
         )
         refuse_below(costs.least, limit, "this fit")
         with Workspace(data.X).active():
-            free, shared_bytes = limits().free_bytes, limits().shared_bytes
+            free, shared_bytes = limits().free_bytes + (0 if limit else idle_bytes()), limits().shared_bytes
         scratch, resident_rows = costs.divide(max(min(free, limit or free), costs.least), sizes.n_rows)
         tuning = tuned(TUNING).at_most(
             resident_rows=resident_rows,
             histogram_bytes=scratch // 5,
             cache_bytes=scratch // 8,
-            refine_rows=scratch // 160,
+            refine_rows=scratch // (5 * _MEMBER_BYTES),
             small_node_rows=_MAX_SORTED,
             small_bin_rows=_MAX_SORTED,
             shared_bytes=shared_bytes,

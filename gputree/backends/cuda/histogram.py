@@ -12,7 +12,7 @@ from gputree.backends.cuda.rows import Rows
 from gputree.backends.cuda.structs import BINNING, CACHE, HISTOGRAM, PAIRS
 from gputree.backends.cuda.transfer import int32, upload
 from gputree.backends.histogram import Histogram, pairs_of
-from gputree.backends.interface import Backend
+from gputree.backends.interface import Backend, Frontier
 from gputree.backends.plan import Tuning
 from gputree.backends.search import Batch, Subtraction
 from gputree.criteria import Criterion
@@ -25,6 +25,8 @@ _SMALL_NODE_THREADS = 64
 _BLOCKS_PER_MULTIPROCESSOR = 8
 # A block clears and flushes all its bins, so it should have several rows for each.
 _MIN_TILE_ROWS = 2048
+# Two buffers take turns as the cache. One that is too small is made again, with room for some levels more.
+_CACHE_GROWTH = 64
 
 
 def build_histogram(
@@ -137,18 +139,21 @@ class DeviceCache(Subtraction):
 
     def __init__(self, backend: Backend, tuning: Tuning) -> None:
         super().__init__(backend, tuning)
-        self._parent_sums = self._kept_sums = None
+        self._criterion, self._parent_sums, self._kept_sums = backend.criterion, None, None
 
     def next_level(self) -> None:
         super().next_level()
-        self._parent_sums, self._kept_sums = self._kept_sums, None
+        self._parent_sums, self._kept_sums = self._kept_sums, self._parent_sums
+
+    def plan(self, frontier: Frontier, wanted: Array, batch_bytes: int) -> list[Batch]:
+        batches, criterion = super().plan(frontier, wanted, batch_bytes), self._criterion
+        if self.n_kept > (0 if self._kept_sums is None else len(self._kept_sums)):
+            n_entries, self._kept_sums = min(_CACHE_GROWTH * self.n_kept, self._capacity), None
+            self._kept_sums = cupy.empty((n_entries, criterion.n_bin_sums, self._n_bins), criterion.sum_dtype)
+        return batches
 
     def accumulate(self, criterion: Criterion, histogram: Packed, batch: Batch) -> None:
         """Also fills in the batch's derived nodes, and keeps what the next level will need."""
-        if self._kept_sums is None and self.n_kept:
-            self._kept_sums = cupy.empty(
-                (self.n_kept, criterion.n_bin_sums, self._n_bins), criterion.sum_dtype
-            )
         entries = upload(
             parent_entry=int32(batch.parents), kept_entry=int32(batch.kept) if self.n_kept else None
         )

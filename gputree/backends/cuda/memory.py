@@ -3,11 +3,12 @@
 import os
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import cupy
 
+from gputree.backends.cuda.arena import Arena
 from gputree.backends.cuda.device import limits, readable_size
 
 # Up to this much stays in CuPy's pool, so that a loop of small fits or predictions never calls cudaMalloc.
@@ -21,13 +22,19 @@ class Workspace:
     Under a `limit` in bytes they come from a private pool, which refuses to hold more and dies with this
     object. So its holder drops its arrays first and then calls `release`, also when it is itself collected,
     and an array for the user is made in a workspace with no limit.
+
+    Without a limit, up to `scratch_bytes` of scratch come from the GPU's arena.
     """
 
-    def __init__(self, rows: Any = None, limit: int | None = None) -> None:
+    def __init__(self, rows: Any = None, limit: int | None = None, scratch_bytes: int = 0) -> None:
         on_device = isinstance(rows, cupy.ndarray)
         self.device_id: int = rows.data.device_id if on_device else cupy.cuda.runtime.getDevice()
         self._is_private = limit is not None
         self._pool = cupy.get_default_memory_pool()
+        self._arena: Arena | None = None
+        if limit is None and scratch_bytes and _is_pooled():
+            with cupy.cuda.Device(self.device_id):
+                self._arena = Arena.take(scratch_bytes)
         if limit is not None:
             with cupy.cuda.Device(self.device_id):
                 # One pool cannot take another's idle blocks, though they count as free.
@@ -39,25 +46,37 @@ class Workspace:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Make this the calling thread's device and allocator. An error keeps no arrays alive."""
-        # In a pooled block, compute-sanitizer cannot see where one array ends and the next begins.
-        allocator = None if os.environ.get("GPUTREE_CUDA_POOL") == "0" else self._pool.malloc
+        allocator = self._pool.malloc if _is_pooled() else None
         with cupy.cuda.Device(self.device_id), cupy.cuda.using_allocator(allocator):
             try:
                 yield
             except BaseException as error:
                 shortage = _shortage(error)
                 _clear_frames(error)
+                self._arena = None
                 if shortage:
                     raise MemoryError(shortage) from None
                 raise
 
+    def scratch(self) -> AbstractContextManager[None]:
+        """A block, inside `active`, whose arrays are not used after it."""
+        return self._arena.scope() if self._arena else nullcontext()
+
     def release(self) -> None:
         """Give idle blocks back to the driver: all of a private pool's, or the default pool's if many."""
         with cupy.cuda.Device(self.device_id):
+            arena, self._arena = self._arena, None
+            if arena:
+                arena.keep()
             if self._pool.free_bytes() > (0 if self._is_private else _POOLED_BYTES):
                 # Kernels may still be reading the arrays that were dropped.
                 cupy.cuda.get_current_stream().synchronize()
                 self._pool.free_all_blocks()
+
+
+def _is_pooled() -> bool:
+    """In a pooled block, compute-sanitizer cannot see where one array ends and the next begins."""
+    return os.environ.get("GPUTREE_CUDA_POOL") != "0"
 
 
 def _clear_frames(error: BaseException | None) -> None:

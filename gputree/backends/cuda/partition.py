@@ -68,13 +68,16 @@ def apply_splits(rows: Rows, nodes: Array, splits: Splits) -> Applied:
 
 
 def partition_findings(criterion: Criterion, n_nodes: int) -> dict[str, Array | None]:
-    """What a scorer needs for `apply_best`."""
+    """What a scorer needs for `download_applied`."""
     sums = None if criterion.is_scaled else np.zeros(criterion.n_node_sums * n_nodes, np.int64)
     return {"results": _no_results(n_nodes), "left_sums": sums}
 
 
-def apply_best(scorer: Scorer, histogram: Packed | None, places: Array) -> None:
-    """The scorer's best splits, unless open bins are waiting. ``histogram`` has the frontier's ``places``."""
+def download_applied(scorer: Scorer, histogram: Packed | None, places: Array) -> dict[str, Array]:
+    """Applies the best splits, unless open bins are waiting, and downloads the findings.
+
+    ``histogram`` has the frontier's ``places``.
+    """
     findings, nodes = scorer.findings, scorer.frontier.nodes
     entries = np.full(len(nodes) + 1, -1, np.int32)
     entries[places] = np.arange(len(places))
@@ -89,10 +92,11 @@ def apply_best(scorer: Scorer, histogram: Packed | None, places: Array) -> None:
         sums=findings["left_sums"], targets=scorer.targets, histogram=histogram or HISTOGRAM.null, **arrays
     )
     _launch(scorer.rows, tiles, splits, findings["results"], left_sums)
+    return findings.download()
 
 
 def applied_best(frontier: Frontier, splits: Splits, findings: dict[str, Array]) -> Applied:
-    """From the findings that were downloaded after `apply_best`."""
+    """From what `download_applied` gave."""
     sums = None
     if "left_sums" in findings:
         left = findings["left_sums"].reshape(-1, len(frontier.nodes))

@@ -87,6 +87,10 @@ class Rows:
         """Where a partition puts the next level's rows. Only the parts of split nodes change."""
         return cupy.empty(self.level.order.shape, np.int32)
 
+    def prepare(self) -> None:
+        """Makes now what would be made at first use, and must not be scratch."""
+        _ = self.binned_values, self.spare_order
+
     def start(self, roots: NodeRows) -> None:
         self.level = roots
         vars(self).pop("spare_order", None)

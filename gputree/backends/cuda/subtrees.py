@@ -9,6 +9,7 @@ import numpy as np
 from gputree.arrays import AnyArray, Array
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.launch import Kernel, Packed, divide_up
+from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.rows import Rows
 from gputree.backends.cuda.structs import (
     CODES,
@@ -37,7 +38,8 @@ _ROWS_PER_BIN_SUM = 2
 class Subtrees:
     """The nodes that were set aside. Its scratch, and a batch's results, each keep to ``histogram_bytes``."""
 
-    def __init__(self, rows: Rows, tuning: Tuning) -> None:
+    def __init__(self, rows: Rows, tuning: Tuning, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._rows, self._settings, self._budget = rows, rows.settings, tuning.histogram_bytes
         shape = len(rows.settings.n_classes), max(rows.settings.n_classes)
         self._node = np.dtype([("node", GROWN_NODE.dtype), ("value", np.float64, shape)])
@@ -62,15 +64,16 @@ class Subtrees:
             if self._order is None:
                 self._order = cupy.empty(level.order.shape, np.int32)
             self._starts.append(start := int32(level.start[nodes]))
-            tables = upload(start=start, count=int32(level.n_rows[nodes]))
-            _KEEP_ROWS.warps(
-                len(nodes),
-                self._rows.criterion,
-                order=level.order,
-                **tables,
-                n_nodes=len(nodes),
-                kept=self._order,
-            )
+            with self._workspace.scratch():
+                tables = upload(start=start, count=int32(level.n_rows[nodes]))
+                _KEEP_ROWS.warps(
+                    len(nodes),
+                    self._rows.criterion,
+                    order=level.order,
+                    **tables,
+                    n_nodes=len(nodes),
+                    kept=self._order,
+                )
         return leaving
 
     def batches(self, roots: Level) -> Iterator[Array]:
@@ -124,10 +127,9 @@ class Subtrees:
 
     def _problem(self, penalised: AnyArray, monotonic: AnyArray) -> Packed:
         rows, settings, by_edge = self._rows, self._settings, self._settings.splitter == "hist"
-        no_codes = {name: None if name in CODES.pointers else 0 for name in CODES.fields}
         return PROBLEM(
             X=rows.X,
-            codes=rows.codes.struct if by_edge else CODES(**no_codes),
+            codes=rows.codes.struct if by_edge else CODES.null,
             targets=rows.targets(None),
             rules=STOPPING_RULES(
                 max_depth=self._max_depth,

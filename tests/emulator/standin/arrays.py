@@ -212,7 +212,10 @@ def allocate(shape, dtype, order="C"):
     shape = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
     if min(shape, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
-    allocation = get_allocator()(math.prod(shape) * dtype.itemsize)
+    nbytes = math.prod(shape) * dtype.itemsize
+    allocation = get_allocator()(nbytes)
+    if isinstance(allocation, tuple):
+        allocation = gpu.carve(*allocation, nbytes)
     return ndarray(allocation.bytes.view(dtype).reshape(shape, order=order), allocation)
 
 
