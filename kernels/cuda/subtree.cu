@@ -10,15 +10,8 @@ constexpr int SUBTREE_BLOCKS = 3;
 struct Root {
     Task task;
     double tree_weight;
+    int in_second;  // which of the level loop's two orders holds its rows
 };
-
-// One warp a node. The level loop drops the rows of nodes that leave it.
-extern "C" __global__ void __launch_bounds__(TASK_THREADS, TASK_BLOCKS)
-    keep_rows(const int* order, const int* start, const int* count, i64 n_nodes, int* kept) {
-    i64 node = warp_number();
-    if (node >= n_nodes) return;
-    for (int i = lane(); i < count[node]; i += WARP) kept[start[node] + i] = order[start[node] + i];
-}
 
 // `subtrees.py` has the size of each block's or warp's part.
 struct SubtreeScratch {
@@ -224,7 +217,8 @@ __device__ inline void connect(SubtreeSearch& search, const SubtreeScratch& scra
 }
 
 extern "C" __global__ void __launch_bounds__(TASK_THREADS, SUBTREE_BLOCKS)
-    grow_subtrees(Problem problem, const Root* roots, i64 n_roots, int* order, SubtreeScratch scratch, Subtrees out) {
+    grow_subtrees(Problem problem, const Root* roots, i64 n_roots, int* first_order, int* second_order,
+                  SubtreeScratch scratch, Subtrees out) {
     __shared__ SubtreeNode nodes[WARPS_PER_BLOCK];
     __shared__ SubtreeSearch searches[WARPS_PER_BLOCK];
     __shared__ u16 branches[MAX_SUBTREE_ROWS];
@@ -253,7 +247,7 @@ extern "C" __global__ void __launch_bounds__(TASK_THREADS, SUBTREE_BLOCKS)
                          nodes,
                          searches,
                          scratch.shuffled + (i64)blockIdx.x * WARPS_PER_BLOCK * problem.n_features,
-                         order + root.task.start,
+                         (root.in_second ? second_order : first_order) + root.task.start,
                          scratch.amounts + problem.targets.at(first_row, 0),
                          scratch.weights + first_row,
                          tasks,

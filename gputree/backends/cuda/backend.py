@@ -385,9 +385,9 @@ class CudaBackend(LocalBackend):
     def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
         """From estimates: where one is too low, the allocator refuses and batches shrink."""
         sizes, limit = Sizes.of(data, settings), resources.memory_limit
-        # Padded codes, the order of rows three times, and the level's records.
+        # Padded codes, the order of rows twice, and the level's records.
         work = (
-            -(-sizes.n_features // 16) * 16 + 12 + round(sizes.nodes_per_row * (200 + 16 * sizes.n_node_sums))
+            -(-sizes.n_features // 16) * 16 + 8 + round(sizes.nodes_per_row * (200 + 16 * sizes.n_node_sums))
         )
         uploaded = sizes.target_bytes if isinstance(data.X, cupy.ndarray) else sizes.row_bytes
         # The sample is gone before the codes are made.

@@ -116,7 +116,7 @@ PROBLEM = Struct(
     random="?",
 )
 TASK = Struct("Task", path="u8", lower="f8", upper="f8", number="i4", start="i4", n_rows="i4", depth="i4")
-ROOT = Struct("Root", task=TASK, tree_weight="f8")
+ROOT = Struct("Root", task=TASK, tree_weight="f8", in_second="i4")
 GROWN_NODE = Struct(
     "GrownNode",
     threshold="f8",

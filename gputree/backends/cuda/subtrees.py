@@ -21,14 +21,14 @@ from gputree.backends.cuda.structs import (
     SUBTREES,
     TASK,
 )
-from gputree.backends.cuda.transfer import int32, upload
+from gputree.backends.cuda.transfer import upload
 from gputree.backends.interface import Frontier, Level
 from gputree.backends.plan import Tuning, slices_by_cost
 from gputree.model.category_sets import CategorySets, runs
 from gputree.model.tree import LEAF, Tree
 from gputree.problem import MAX_ROWS
 
-_KEEP_ROWS, _GROW_SUBTREES = (Kernel("subtree.cu", name) for name in ("keep_rows", "grow_subtrees"))
+_GROW_SUBTREES = Kernel("subtree.cu", "grow_subtrees")
 # MAX_SUBTREE_ROWS, SUBTREE_BLOCKS and WARPS_PER_BLOCK of the kernels.
 _MAX_ROWS, _BLOCKS_PER_MULTIPROCESSOR, _WARPS = 1024, 3, 4
 # Sorting this many rows is taken to cost as much as clearing, adding up and bounding one sum of a bin.
@@ -45,8 +45,8 @@ class Subtrees:
         self._node = np.dtype([("node", GROWN_NODE.dtype), ("value", np.float64, shape)])
         self._n_drawn = min(rows.settings.max_features or rows.n_features, rows.n_features)
         self._most_rows = self._choose_rows(tuning.small_node_rows)
-        self._order: AnyArray = None
-        self._starts: list[Array] = []
+        self._orders: list[AnyArray] = [None, None]
+        self._listed: list[Array] = []
 
     def _choose_rows(self, small_node_rows: int) -> int:
         """The most rows of a node that is cheaper to sort than to sum by bin, as far as memory allows."""
@@ -59,37 +59,31 @@ class Subtrees:
         return n_rows
 
     def set_aside(self, frontier: Frontier) -> Array:
+        """Their rows stay where they are: a partition changes only the parts of nodes that it splits."""
         leaving, level = frontier.n_rows <= self._most_rows, self._rows.level
         if len(nodes := frontier.nodes[leaving]):
-            if self._order is None:
-                self._order = cupy.empty(level.order.shape, np.int32)
-            self._starts.append(start := int32(level.start[nodes]))
-            with self._workspace.scratch():
-                tables = upload(start=start, count=int32(level.n_rows[nodes]))
-                _KEEP_ROWS.warps(
-                    len(nodes),
-                    self._rows.criterion,
-                    order=level.order,
-                    **tables,
-                    n_nodes=len(nodes),
-                    kept=self._order,
-                )
+            if self._orders[0] is None:
+                self._orders[0] = level.order
+            in_second = level.order is not self._orders[0]
+            self._orders[in_second] = level.order
+            self._listed.append(listed := ROOT.on_host(len(nodes), in_second=in_second))
+            listed["task"]["start"] = level.start[nodes]
         return leaving
 
     def batches(self, roots: Level) -> Iterator[Array]:
         """Places in ``roots``, from left to right, so that the nodes of a batch end up near each other."""
-        self._starts = [np.concatenate(self._starts)]
-        places = np.argsort(self._starts[0])
+        self._listed = [np.concatenate(self._listed, dtype=ROOT.dtype)]
+        places = np.argsort(self._listed[0]["task"]["start"])
         costs = self._room(roots.n_rows, roots.depth)[2][places]
         return (places[part] for part in slices_by_cost(costs, self._budget))
 
     def grow(self, roots: Level, places: Array) -> Tree:
         """Arrays of nodes that start with ``roots[places]``."""
         roots, n_roots = roots.take(places), len(places)
-        listed = ROOT.on_host(n_roots, tree_weight=roots.tree_weight)
-        own = roots._asdict() | {"number": np.arange(n_roots), "start": self._starts[0][places]}
-        for name in TASK.fields:
-            listed["task"][name] = own[name]
+        listed = self._listed[0][places]
+        listed["tree_weight"], listed["task"]["number"] = roots.tree_weight, np.arange(n_roots)
+        for name in ("path", "lower", "upper", "n_rows", "depth"):
+            listed["task"][name] = getattr(roots, name)
         arrays = upload(
             roots=listed,
             counts=np.array([0, n_roots, 0], np.int32),
@@ -117,7 +111,8 @@ class Subtrees:
             problem=self._problem(arrays["penalised"], arrays["monotonic"]),
             roots=arrays["roots"],
             n_roots=n_roots,
-            order=self._order,
+            first_order=self._orders[0],
+            second_order=self._orders[1],
             scratch=SUBTREE_SCRATCH(**parts, most_rows=most_rows, most_groups=self._most_groups(most_rows)),
             out=SUBTREES(nodes=nodes, codes=codes, counts=arrays["counts"], node_bytes=self._node.itemsize),
         )
