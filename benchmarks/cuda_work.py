@@ -115,21 +115,18 @@ def _replay(fit: Callable, downloads: list[np.ndarray]) -> float:
 
     Making and filling emulated memory is left out. The stand-in's views, slower than CuPy's, are not.
     """
-    from tests.emulator import standin
+    from tests.emulator import gpu, hardware, standin
 
-    def untimed_allocate(*arguments):
-        nonlocal start
-        start -= time.thread_time()
-        array = allocate(*arguments)
-        start += time.thread_time()
-        return array
+    def bare(nbytes, pool=None):
+        allocation = object.__new__(hardware.Allocation)
+        vars(allocation).update(bytes=np.empty(nbytes, np.uint8), device=gpu.device.get())
+        return allocation
 
-    recorded, allocate = iter(downloads), standin.arrays.allocate
+    recorded = iter(downloads)
     with (
         patch.object(standin.RawKernel, "__call__", lambda *_, **__: None),
         patch.multiple(standin.ndarray, get=lambda *_, **__: next(recorded).copy(), _store=lambda *_: None),
-        patch.object(standin.arrays, "allocate", untimed_allocate),
-        patch.object(standin.functions, "allocate", untimed_allocate),
+        patch.multiple(gpu, allocate=bare, carve=lambda block, offset, nbytes: bare(nbytes)),
     ):
         start = time.thread_time()
         fit()
