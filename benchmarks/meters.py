@@ -57,6 +57,9 @@ class HostPeak:
 
 def device_peak(call: Callable[[], object]) -> int:
     """How far the device's free memory fell during the call. Libraries' own allocators count too."""
+    from gputree import release_gpu_memory
+
+    release_gpu_memory()  # or scratch that earlier fits left would not count
     cupy().get_default_memory_pool().free_all_blocks()
     memory_info = cupy().cuda.runtime.memGetInfo
     free = [memory_info()[0]]
