@@ -98,7 +98,7 @@ class DecisionTreeClassifier(BaseClassifier):
     memory_limit : int, default=None
         Bytes of working memory.
     verbose : bool, default=False
-        Show a progress bar by level.
+        Show a progress bar.
     """
 
     ccp_alpha: float = 0.0
