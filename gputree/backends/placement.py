@@ -94,6 +94,9 @@ def take_rows(data: Data, rows: Array) -> Data:
     """A copy, where the data lies."""
 
     def take(array: AnyArray) -> AnyArray:
+        # `take` is twice as quick as indexing, but would first copy a strided array whole.
+        if isinstance(array, np.ndarray) and array.flags.c_contiguous and array.flags.aligned:
+            return array.take(rows, axis=0)
         with device_of(array):
             return array[array_module(array).asarray(rows)]
 
