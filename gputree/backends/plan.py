@@ -76,8 +76,8 @@ class Plan:
     tuning: Tuning
     threads: int = 1
     limit: int | None = None  # bytes that the backend's allocator enforces
-    # If no estimate promises that this plan fits, it is only tried, and this is raised if it fails.
-    refusal: ValueError | None = None
+    # What to try if memory runs out, in place of `smaller`; or what to raise if the limit is passed.
+    fallback: "Plan | ValueError | None" = None
     # For the steps of streamed rows that stay on the host, if this backend is not there itself.
     host: "Plan | None" = None
     # Rows that are moved are copied together on the host, which may have less memory than the device.
@@ -85,6 +85,8 @@ class Plan:
 
     def smaller(self, n_rows: int) -> "Plan":
         """The next plan to try for so many rows; at the floor, an equal one."""
+        if self.fallback is not None:
+            return self.fallback if isinstance(self.fallback, Plan) else self
         tuning = self.tuning
         sizes = tuning.at_most(
             resident_rows=max(min(tuning.resident_rows, n_rows) // 4, FEWEST_ROWS // 4),
@@ -110,8 +112,8 @@ def shrinking(attempt: Callable[[Plan], Result], plan: Plan, n_rows: int) -> Res
             raise
         except MemoryError as error:
             traceback.clear_frames(error.__traceback__)
-            if plan.refusal:
-                raise plan.refusal from None
+            if isinstance(plan.fallback, ValueError) and "memory_limit" in str(error):
+                raise plan.fallback from None
             if plan.smaller(n_rows) == plan:
                 raise _Exhausted(f"Even the smallest batches did not fit. {error}") from None
         plan = plan.smaller(n_rows)

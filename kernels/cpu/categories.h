@@ -70,6 +70,7 @@ class CategorySearch {
    private:
     // A cut's key is its rows on the left.
     NO_INLINE void consider(Sweep sweep, int n_rows, i64 rank) {
+        search_.count_score();
         best_.consider({sweep.score(feature_, n_rows, wanted_), rank, n_rows});
         wanted_ = greater(search_.needed_after(best_.score), wanted_);
     }

@@ -84,8 +84,8 @@ struct Entry {
 
 // What one thread needs for a step, and no longer. It has cache lines of its own.
 struct alignas(128) Scratch {
-    explicit Scratch(Budget& memory)
-        : sorter(memory),
+    Scratch(Budget& memory, std::function<void()> check)
+        : sorter(memory, std::move(check)),
           fixed(memory),
           values(memory),
           sums(memory),
@@ -129,7 +129,8 @@ struct alignas(128) Scratch {
 struct Fit {
     Fit(const Problem& problem, Budget& memory, const Bins& bins, const BinnedRows& binned, std::function<void()> poll)
         : problem(problem), memory(memory), bins(bins), binned(binned), pool(problem.tuning.threads, std::move(poll)) {
-        for (int thread = 0; thread < pool.size(); ++thread) scratch.push_back(std::make_unique<Scratch>(memory));
+        for (int thread = 0; thread < pool.size(); ++thread)
+            scratch.push_back(std::make_unique<Scratch>(memory, [this, thread] { pool.check(thread); }));
     }
 
     // Work is counted in cells, of about a nanosecond each.

@@ -12,6 +12,11 @@
 
 #include "../core/types.h"
 
+// Python tells it from a real lack of memory by its text.
+struct LimitPassed : std::bad_alloc {
+    const char* what() const noexcept override { return "It would pass memory_limit."; }
+};
+
 // Bytes that threads take and give back.
 class Budget {
    public:
@@ -69,7 +74,7 @@ class Buffer {
     void grow(i64 count) {
         release();
         reserved_ = Reservation(budget_, count * (i64)sizeof(T));
-        if (!reserved_) throw std::bad_alloc();
+        if (!reserved_) throw LimitPassed();
         items_.reset(new T[count]);
         size_ = count;
 #ifdef MADV_HUGEPAGE

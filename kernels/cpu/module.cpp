@@ -31,11 +31,54 @@ Matrix matrix_of(const py::array& X) {
     return {X.data(), X.strides(0), X.strides(1), (int)place / 2};
 }
 
-// For a `Pool` whose thread 0 has released the GIL.
-void poll_signals() {
-    py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals()) throw py::error_already_set();
-}
+// Gives up the GIL for as long as it lives.
+class WithoutGil {
+   public:
+    WithoutGil() : state_(PyEval_SaveThread()) {}
+    ~WithoutGil() { take(); }
+
+    template <class Work>
+    void with_gil(Work work) {
+        take();
+        Park park;
+        std::exception_ptr error;
+        try {
+            work();
+        } catch (const std::exception&) {
+            error = std::current_exception();
+        }
+        park.armed = false, PyEval_SaveThread();
+        if (error) std::rethrow_exception(error);
+    }
+
+    // For a `Pool`.
+    std::function<void()> poll() {
+        return [this] { with_gil(check_signals); };
+    }
+
+    static void check_signals() {
+        if (PyErr_CheckSignals()) throw py::error_already_set();
+    }
+
+   private:
+    // While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack, which would abort the
+    // process. The thread waits for the end instead, as it does by itself from Python 3.14.
+    struct Park {
+        bool armed = true;
+        ~Park() {
+            while (armed) std::this_thread::sleep_for(std::chrono::hours(1));
+        }
+    };
+
+    // Not inlined, since a destructor's own frame may not be unwound at all.
+    NO_INLINE void take() {
+        Park park;
+        PyEval_RestoreThread(state_);
+        park.armed = false;
+    }
+
+    PyThreadState* state_;
+};
 
 // One of a tree's arrays, with `length` entries if that is given.
 template <class T>
@@ -62,8 +105,8 @@ py::array_t<i64> predict(py::handle tree, const py::array& X, int n_threads, i64
     py::array_t<i64> leaves(n_rows);
     i64* out = leaves.mutable_data();
     {
-        py::gil_scoped_release no_gil;
-        Pool pool(n_threads, poll_signals);
+        WithoutGil released;
+        Pool pool(n_threads, released.poll());
         find_leaves(arrays, matrix, n_rows, n_features, max_bytes, pool, out);
     }
     return leaves;
@@ -191,14 +234,8 @@ class Rows {
         for (size_t i = 0, count = py::len(level.attr("n_rows")); i < count; ++i)
             growth.roots.push_back({(int)n_rows[i], (int)depth[i], path[i], tree_weight[i], {lower[i], upper[i]}});
         growth.rows = arrays.write<int>(order);
-        growth.poll = [&](i64 rows_in_leaves) {
-            py::gil_scoped_acquire gil;
-            poll_signals();
-            if (!progress.is_none()) progress(rows_in_leaves);
-        };
         py::object tree;
-        growth.allocate = [&](i64 n_nodes, i64 n_sets, i64 n_codes) {
-            py::gil_scoped_acquire gil;
+        auto make_tree = [&](i64 n_nodes, i64 n_sets, i64 n_codes) {
             tree = allocate(n_nodes, n_sets, n_codes);
             auto whole = [&](const char* name) { return arrays.write<i64>(tree.attr(name)); };
             auto real = [&](const char* name) { return arrays.write<double>(tree.attr(name)); };
@@ -218,7 +255,18 @@ class Rows {
         };
         Bins own = arrays.bins(bins);
         {
-            py::gil_scoped_release no_gil;
+            WithoutGil released;
+            growth.poll = [&](i64 rows_in_leaves) {
+                released.with_gil([&] {
+                    WithoutGil::check_signals();
+                    if (!progress.is_none()) progress(rows_in_leaves);
+                });
+            };
+            growth.allocate = [&](i64 n_nodes, i64 n_sets, i64 n_codes) {
+                GrownTree made;
+                released.with_gil([&] { made = make_tree(n_nodes, n_sets, n_codes); });
+                return made;
+            };
             ::grow(problem_, memory_, std::move(own), growth);
         }
         return tree;
@@ -294,8 +342,8 @@ class Rows {
    private:
     template <class Step, class... Arguments>
     void run(Step step, Arguments... arguments) {
-        py::gil_scoped_release no_gil;
-        Fit fit(problem_, memory_, bins_, binned_, poll_signals);
+        WithoutGil released;
+        Fit fit(problem_, memory_, bins_, binned_, released.poll());
         step(fit, arguments...);
     }
 

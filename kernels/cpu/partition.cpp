@@ -61,7 +61,9 @@ class Router {
         }
         u8 lowest = (u8)lowest_near_, highest = (u8)highest_near_;
         for (int i = 0; i < count; ++i) {
-            u8 code = codes[i], is_below = code<cut, is_above = code> cut;
+            u8 code = codes[i];
+            u8 is_below = code < cut;
+            u8 is_above = code > cut;
             left[i] = is_below | ((code == missing) & missing_left);
             lowest = std::max<u8>(lowest, code & -is_below), highest = std::min<u8>(highest, code | (is_above - 1));
         }

@@ -11,6 +11,8 @@
 #include "../core/keys.h"
 #include "../core/node.h"
 
+static_assert(sizeof(void*) == 8, "A 32-bit Python uses the NumPy backend.");
+
 enum class Splitter { BEST, HIST, RANDOM };
 
 // The fields of the same names in gputree/backends/plan.py. None changes a tree.

@@ -5,9 +5,9 @@
 // Features that are read together, so that a row of X is fetched once for them all.
 constexpr int RANDOM_GROUP = 16;
 
-// Up to RANDOM_GROUP features. Categorical ones still get their best set.
+// Up to RANDOM_GROUP features. Categorical ones are passed over.
 template <class Criterion>
-void scan_random(Search<Criterion>& search, const int* features, int n_features) {
+void scan_random(Search<Criterion>& search, const int* features, int n_features, u8* varies) {
     const Node<Criterion>& node = search.node;
     Fit& fit = search.fit;
     ValueRange ranges[RANDOM_GROUP];
@@ -50,7 +50,7 @@ void scan_random(Search<Criterion>& search, const int* features, int n_features)
     });
 
     for (int j = 0; j < n_features; ++j) {
-        if (!ranges[j].varies()) continue;
+        if (!(varies[j] = ranges[j].varies())) continue;
         double *left = sums + 3 * j * size, *present = left + size, *gaps = present + size;
         Side missing = {gaps, gaps[n_targets], n_rows[j][2]};
         search.try_cut(features[j], {left, left[n_targets], n_rows[j][0]}, missing, thresholds[j]);
@@ -59,6 +59,4 @@ void scan_random(Search<Criterion>& search, const int* features, int n_features)
         search.try_cut(features[j], {present, node.weight - missing.weight, node.n_rows - missing.n_rows}, missing,
                        HUGE_VAL);
     }
-    for (int j = 0; j < n_features; ++j)
-        if (fit.problem.n_categories[features[j]]) sort_and_scan(search, features[j]);
 }

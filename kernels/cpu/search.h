@@ -40,6 +40,9 @@ struct Search {
     Scorer<Criterion> scorer(int feature) const { return {node.frontier, 0, feature}; }
     double needed_after(double score) const { return scorer(0).needed(score); }
 
+    i64 score_cells() const { return (i64)node.dims().n_targets * (IS_DIVERGENCE<Criterion> ? 32 : 1); }
+    void count_score() { fit.count_work(thread, score_cells()); }
+
     // Whether this is the best cut yet. If so, the caller fills in its `cut` or `categories`.
     bool offer(int feature, double score, i64 rank) {
         if (!(score >= best.score) || score == minus_infinity()) return false;
@@ -93,8 +96,8 @@ struct Search {
 
     // Calls body(search, first, end) on runs of some items, such as features. Idle threads take part.
     template <class Body>
-    void for_runs(int count, i64 cells, Body body) {
-        int n_runs = fit.n_parts(cells, 4);
+    void for_runs(int count, i64 cells, Body body, int most_runs = 1 << 16) {
+        int n_runs = std::min(fit.n_parts(cells, 4), most_runs);
         if (n_runs == 1) return body(*this, 0, count);
         std::mutex mutex;
         fit.for_runs(thread, count, n_runs, [&](int first, int end, int own_thread) {

@@ -7,6 +7,7 @@
 
 // Up to so many items are left to an insertion sort.
 constexpr int FEW_ITEMS = 16;
+constexpr int MANY_ITEMS = 1 << 20;
 // Their counts stay in the processor's cache.
 constexpr int MOST_BUCKETS = 1 << 15;
 
@@ -20,14 +21,15 @@ const Item* Sorter::sort(const double* values, int count) {
     return items;
 }
 
-void Sorter::sort(int first, int count) {
-    if (count > FEW_ITEMS) distribute({first, count}, true);
+void Sorter::sort(int count) {
+    if (count > FEW_ITEMS) distribute({0, count}, true);
     while (!large_.empty()) {
         Bucket bucket = large_.back();
         large_.pop_back();
         distribute(bucket, false);
+        if (count > MANY_ITEMS) pause_();
     }
-    Item* items = items_.data() + first;
+    Item* items = items_.data();
     for (int i = 1; i < count; ++i) {
         if (!(items[i].value < items[i - 1].value)) continue;
         Item item = items[i];
@@ -65,11 +67,17 @@ void Sorter::scatter(Bucket bucket, int n_buckets, BucketOf bucket_of) {
     Item *items = items_.data() + bucket.first, *spare = spare_.room(bucket.count);
     int* counts = counts_.room(n_buckets);
     std::fill_n(counts, n_buckets, 0);
-    for (int i = 0; i < bucket.count; ++i) spare[i] = items[i], ++counts[bucket_of(items[i].value)];
+    auto for_items = [&](auto body) {
+        for (i64 first = 0; first < bucket.count; first += MANY_ITEMS) {
+            if (first) pause_();
+            for (i64 i = first, end = std::min<i64>(first + MANY_ITEMS, bucket.count); i < end; ++i) body(i);
+        }
+    };
+    for_items([&](i64 i) { spare[i] = items[i], ++counts[bucket_of(items[i].value)]; });
     for (int own = 0, start = 0; own < n_buckets; ++own) {
         int count = counts[own];
         if (count > FEW_ITEMS) large_.push_back({bucket.first + start, count});
         counts[own] = start, start += count;
     }
-    for (int i = 0; i < bucket.count; ++i) items[counts[bucket_of(spare[i].value)]++] = spare[i];
+    for_items([&](i64 i) { items[counts[bucket_of(spare[i].value)]++] = spare[i]; });
 }

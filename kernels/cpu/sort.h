@@ -1,5 +1,6 @@
 // A stable sort of values by distribution into buckets, which takes a few passes however many there are.
 #pragma once
+#include <functional>
 #include <vector>
 
 #include "memory.h"
@@ -11,14 +12,15 @@ struct Item {
 
 class Sorter {
    public:
-    explicit Sorter(Budget& memory) : items_(memory), spare_(memory), counts_(memory) {}
+    // A long sort calls `pause` between its passes, which may throw.
+    Sorter(Budget& memory, std::function<void()> pause)
+        : items_(memory), spare_(memory), counts_(memory), pause_(std::move(pause)) {}
 
     // Room for so many items, to be filled and then sorted.
     Item* room(int count) { return items_.room(count); }
 
     // Sorts the first items in the room, of which none is NaN.
-    void sort(int count) { sort(0, count); }
-    void sort(int first, int count);
+    void sort(int count);
 
     // Each value with its place among them, in rising order, with NaN last.
     const Item* sort(const double* values, int count);
@@ -38,4 +40,5 @@ class Sorter {
     Buffer<Item> items_, spare_;
     Buffer<int> counts_;
     std::vector<Bucket> large_;
+    std::function<void()> pause_;
 };

@@ -30,6 +30,7 @@ struct ListedRows {
 
 template <class Criterion, class Sweep>
 NO_INLINE void offer_cut(Search<Criterion>& search, int feature, Sweep sweep, int n_rows, i64 rank, int row) {
+    search.count_score();
     if (search.offer(feature, sweep.score(feature, n_rows, search.needed), rank))
         search.fit.gather_searched(&row, 1, feature, &search.best.cut);
 }
@@ -38,24 +39,41 @@ NO_INLINE void offer_cut(Search<Criterion>& search, int feature, Sweep sweep, in
 template <class Criterion, class List>
 void scan_cuts(Search<Criterion>& search, int feature, List list, int n_cuts, ListedRows rows, Side before,
                int n_missing) {
-    auto scan = [&](auto kind, auto one_output) {
+    // Offers cuts at least `stride` rows apart. Gives up, and gives false, once `patience` of them were the best yet.
+    auto sweep_rows = [&](auto kind, auto one_output, int stride, i64 patience) {
         using Sweep = typename decltype(kind)::type;
         constexpr bool ONE_OUTPUT = decltype(one_output)::value;
         Sweep sweep(search, before, (i64)n_cuts * search.node.dims().n_outputs);
         RowReader<Criterion, ONE_OUTPUT> reader(rows.fixed, search.node.dims());
         double needed = search.needed;
+        i64 next = 0;
         for (int i = 0; i < n_cuts; ++i) {
+            if (!(ONE_OUTPUT && Sweep::IS_CHEAP) && i % BLOCK_ROWS == BLOCK_ROWS - 1)
+                search.fit.count_work(search.thread, 8ll * BLOCK_ROWS * reader.n_outputs);
             sweep.weight +=
                 reader.read(list.position(i), [&](int target, double amount) { sweep.add(target, amount); });
             // A cheap test comes first, since it is rarely true, and a processor cannot foresee where values differ.
             if (ONE_OUTPUT && Sweep::IS_CHEAP ? !(sweep.could_reach(needed) && list.differs(i, i + 1))
                                               : !(list.differs(i, i + 1) && sweep.could_reach(needed)))
                 continue;
+            if (i < next) continue;
+            next = (i64)i + stride;
             int n_left = before.n_rows + i + 1;
             offer_cut(search, feature, sweep, n_left, numeric_rank(n_left - n_missing, n_missing),
                       rows.rows[list.position(i)]);
+            if (search.needed > needed && !--patience) return false;
             needed = search.needed;
         }
+        return true;
+    };
+    // While scores keep rising, every cut is scored in full. Where that is dear, a sample of cuts sets the bar first.
+    auto scan = [&](auto kind, auto one_output) {
+        int sample_stride = search.score_cells() < 32 || n_cuts < 64 ? 0 : (int)sqrt(n_cuts);
+        for (int pass = 0; pass < 3; ++pass)
+            if (sweep_rows(kind, one_output, pass == 1 ? sample_stride : 1,
+                           !pass && sample_stride ? 2 * sample_stride : -1) &&
+                pass != 1)
+                return;
     };
     with_sweep(search.node, [&](auto kind) {
         using Sweep = typename decltype(kind)::type;
@@ -123,13 +141,55 @@ constexpr int SORT_CELLS = 8;
 
 inline const Item* sort_rows(Fit& fit, int thread, const int* rows, int n_rows, int feature) {
     Scratch& scratch = *fit.scratch[thread];
-    fit.count_work(thread, (i64)SORT_CELLS * n_rows);
     fit.gather_searched(rows, n_rows, feature, scratch.values.room(n_rows));
-    return scratch.sorter.sort(scratch.values.data(), n_rows);
+    fit.count_work(thread, n_rows);
+    const Item* sorted = scratch.sorter.sort(scratch.values.data(), n_rows);
+    fit.count_work(thread, (i64)SORT_CELLS * n_rows);
+    return sorted;
 }
 
+// Whether a table of a categorical feature's sums is smaller than the node's rows.
 template <class Criterion>
-void sort_and_scan(Search<Criterion>& search, int feature) {
+bool sums_by_code(const Search<Criterion>& search, int feature) {
+    i64 n_categories = search.fit.problem.n_categories[feature];
+    return n_categories && (n_categories + 1) * (search.node.dims().n_targets + 2) <= search.node.n_rows;
+}
+
+// Gives whether the node has several categories.
+template <class Criterion>
+bool sum_and_scan_groups(Search<Criterion>& search, int feature) {
     const Node<Criterion>& node = search.node;
-    scan_sorted(search, feature, ItemList{sort_rows(search.fit, search.thread, node.rows, node.n_rows, feature)});
+    // For each code and then for missing values: the target sums, the weight and the rows.
+    i64 missing = search.fit.problem.n_categories[feature], n_targets = node.dims().n_targets, size = n_targets + 2;
+    double *table = search.scratch.values.room((missing + 1) * size), values[BLOCK_ROWS];
+    std::fill_n(table, (missing + 1) * size, 0.0);
+    RowReader<Criterion> reader(node.fixed, node.dims());
+    for (int first = 0, count; first < node.n_rows; first += count) {
+        count = std::min(BLOCK_ROWS, node.n_rows - first);
+        search.fit.gather(node.rows + first, count, feature, values);
+        for (int i = 0; i < count; ++i) {
+            double* sums = table + (i64)greater(lesser(values[i], (double)missing), 0.0) * size;
+            double weight = reader.read(first + i, [&](int target, double amount) { sums[target] += amount; });
+            sums[n_targets] += weight, sums[n_targets + 1] += 1.0;
+        }
+        search.fit.count_work(search.thread, 2ll * count * node.dims().n_outputs);
+    }
+    Groups groups(search.scratch, missing + 1, (missing + 1) * n_targets);
+    for (int code = 0; code <= missing; ++code, table += size) {
+        if (table[n_targets + 1] == 0.0) continue;
+        for (int target = 0; target < n_targets; ++target) groups.add_sum(target, table[target]);
+        groups.add_group(code, (int)table[n_targets + 1], table[n_targets]), groups.has_missing = code == missing;
+    }
+    scan_categories(search, feature, groups, [](int code) { return code; });
+    return groups.count > 1;
+}
+
+// Gives whether the feature varies in the node.
+template <class Criterion>
+bool sort_and_scan(Search<Criterion>& search, int feature) {
+    if (sums_by_code(search, feature)) return sum_and_scan_groups(search, feature);
+    const Node<Criterion>& node = search.node;
+    ItemList list = {sort_rows(search.fit, search.thread, node.rows, node.n_rows, feature)};
+    scan_sorted(search, feature, list);
+    return !list.is_missing(0) && list.differs(0, node.n_rows - 1);
 }

@@ -84,7 +84,7 @@ struct ClassSweep {
             table_ = search.fit.x_log_x.data(), table_size_ = (double)search.fit.x_log_x.size();
             terms_ = search.scratch.terms.room(dims.n_targets);
             for (int target = 0; target < dims.n_targets; ++target) terms_[target] = x_log_x(totals_[target]);
-            first_ = n_outputs_ * x_log_x(total_), size = x_log_x(total_) + total_;
+            logs_ = n_outputs_ * x_log_x(total_), size = x_log_x(total_) + total_;
         } else {
             total_squares_ = search.node.total_squares;
         }
@@ -98,16 +98,16 @@ struct ClassSweep {
         double left = left_[target] += (Count)amount;
         if constexpr (IS_DIVERGENCE<Criterion>) {
             double term = x_log_x(left) + x_log_x(totals_[target] - left);
-            first_ += term - terms_[target], terms_[target] = term;
+            logs_ += term - terms_[target], terms_[target] = term;
         } else {
-            first_ += amount * (left + left - amount), second_ += amount * totals_[target];
+            left_squares_ += amount * (left + left - amount), products_ += amount * totals_[target];
         }
     }
 
     bool could_reach(double wanted) const {
         double right = total_ - weight;
         if constexpr (IS_DIVERGENCE<Criterion>)
-            return first_ - n_outputs_ * (x_log_x(weight) + x_log_x(right)) + slack_ >= wanted;
+            return logs_ - n_outputs_ * (x_log_x(weight) + x_log_x(right)) + slack_ >= wanted;
         else return squares() + slack_ >= wanted * total_ * weight * right;
     }
 
@@ -125,7 +125,7 @@ struct ClassSweep {
 
     // The sum over classes of (left * W - total * wL)^2.
     double squares() const {
-        return total_ * total_ * first_ + weight * (weight * total_squares_ - 2.0 * total_ * second_);
+        return total_ * total_ * left_squares_ + weight * (weight * total_squares_ - 2.0 * total_ * products_);
     }
 
     double x_log_x(double x) const { return x < table_size_ ? table_[(int)x] : x * log(x); }
@@ -134,8 +134,8 @@ struct ClassSweep {
     const double* totals_;
     double total_, n_outputs_, slack_;
     Count* left_;
-    // Gini: the sums of left^2 and of left * total. Entropy: the first is that of x log x over both sides.
-    double first_ = 0.0, second_ = 0.0, total_squares_ = 0.0;
+    // Sums over the classes. Gini: of left^2, left * total and total^2. Entropy: of x log x on both sides.
+    double left_squares_ = 0.0, products_ = 0.0, total_squares_ = 0.0, logs_ = 0.0;
     double* terms_ = nullptr;
     const double* table_ = nullptr;
     double table_size_ = 0.0;

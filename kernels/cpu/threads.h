@@ -137,7 +137,7 @@ class Pool {
             for (auto end = Clock::now() + SPIN; news_ == seen && Clock::now() < end;) std::this_thread::yield();
             if (!stopped_) check(thread);
         });
-        if (news_ == seen) changed_.wait_until(lock, std::chrono::system_clock::now() + POLL_INTERVAL);
+        if (news_ == seen) changed_.wait_for(lock, POLL_INTERVAL);
     }
 
     // Under the lock.

@@ -72,6 +72,24 @@ def test_many_features(name):
     assert_every_way_agrees(make_task(3, rows=500, columns=columns, max_depth=6, **FEATURES[name]))
 
 
+@pytest.mark.parametrize(
+    ("criterion", "shape"),
+    [("entropy", {"classes": 30}), ("gini", {"classes": 40}), ("poisson", {"outputs": 3})],
+)
+def test_scores_that_rise_from_cut_to_cut(criterion, shape):
+    task = make_task(4, criterion, rows=1200, missing=0.05, max_depth=4, **shape)
+    order = np.nan_to_num(task.X[:, 0]).argsort().argsort()
+    assert_every_way_agrees(task.but(y=np.sort(task.y, axis=0)[order]))
+
+
+@pytest.mark.parametrize("splitter", ["best", "hist", "random"])
+@pytest.mark.parametrize("max_features", [None, 2])
+def test_features_that_become_constant(splitter, max_features):
+    columns = ("constant", "rare tail", "constant", "duplicates") * 6
+    rules = {"splitter": splitter, "max_features": max_features, "max_bins": 4, "max_depth": 9}
+    assert_every_way_agrees(make_task(4, rows=800, columns=columns, categories=(2, 3), **rules))
+
+
 def run_python(code, **variables):
     done = subprocess.run(
         [sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True, timeout=300
@@ -87,6 +105,26 @@ def test_a_processor_without_avx2():
         "    assert_every_way_agrees(make_task(4, rows=1500, max_depth=7, **FEATURES[name]))",
         GPUTREE_NO_AVX2="1",
     )
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_python_exits_while_a_daemon_thread_fits(threads):
+    # The last object's slow end keeps Python exiting for longer than the fit goes between two polls.
+    run_python(
+        "import threading, time, numpy as np, gputree\n"
+        "class Slow:\n"
+        "    def __del__(self, sleep=time.sleep): sleep(0.5)\n"
+        "slow, X = Slow(), np.arange(400_000.0)[:, None]\n"
+        f"fit = gputree.DecisionTreeClassifier(backend='cpu', n_jobs={threads}).fit\n"
+        "fit(X[:2], [0, 1])\n"
+        "threading.Thread(target=fit, args=(X, np.arange(len(X)) % 2), daemon=True).start()\n"
+        "time.sleep(0.3)"
+    )
+
+
+def test_more_threads_than_any_machine_has():
+    task = make_task(5)
+    assert_same_tree(grow(task, "cpu", 2**31), grow(task))
 
 
 def test_rows_that_are_not_aligned():
@@ -136,7 +174,7 @@ def test_a_verbose_fit_counts_the_rows_in_leaves(capsys):
 
 
 def least_limit(task):
-    with pytest.raises(ValueError, match="memory_limit is 1 bytes, and this fit needs at least") as refusal:
+    with pytest.raises(ValueError, match=r"memory_limit is 1 bytes, and .* needs at least") as refusal:
         grow(task, "cpu", memory_limit=1)
     return int(re.search(r"at least ([\d,]+)", str(refusal.value))[1].replace(",", ""))
 
@@ -178,6 +216,25 @@ def test_the_process_keeps_to_the_limit(limit):
         "print(status('VmHWM') - before)"
     )
     assert limit / 5 < int(peak) <= limit
+
+
+@unsanitized_linux
+@pytest.mark.parametrize("parameters", ["categorical_features=range(24)", "max_features=1, max_depth=1"])
+def test_threads_do_not_each_hold_a_large_node(parameters):
+    peak = run_python(
+        f"{MEASURED}\n"
+        "from gputree.builder.growth import grow_tree\n"
+        "from gputree.estimators.training import prepare_fit, read_training_rows\n"
+        "from gputree.problem import Resources\n"
+        "X = np.floor(X * 100 % 1000, dtype=np.float32)\n"
+        f"model.set_params(max_depth=2).set_params({parameters})\n"
+        "data, plan = prepare_fit(model, read_training_rows(X, y, None, classifies=True))\n"
+        "open('/proc/self/clear_refs', 'w').write('5')\n"
+        "before = status('VmRSS')\n"
+        "grow_tree(data, plan.settings, Resources('cpu', 8))\n"
+        "print((status('VmHWM') - before) / X.nbytes)"
+    )
+    assert 0 < float(peak) < 1
 
 
 @unsanitized_linux

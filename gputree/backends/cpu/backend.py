@@ -33,6 +33,9 @@ TUNING = Tuning(
 )
 # What sorting a whole node can hold for each row, for each of its outputs, and besides.
 _SORTED_ROW_BYTES, _SORTED_OUTPUT_BYTES, _SORTED_BYTES = 96, 48, 1 << 20
+# Under a memory limit, a thread needs about this much of it.
+_THREAD_BYTES = 8 << 20
+_MOST_THREADS = 1024
 
 
 class CpuBackend(NumpyBackend):
@@ -130,35 +133,39 @@ class CpuBackend(NumpyBackend):
     @classmethod
     def find_leaves(cls, tree: Tree, X: AnyArray, resources: Resources) -> Array:
         max_bytes = min(resources.memory_limit or sys.maxsize, sys.maxsize)
-        return _native.find_leaves(tree, to_host(X), min(resources.threads, len(X)), max_bytes)
+        return _native.find_leaves(tree, to_host(X), min(resources.threads, len(X), _MOST_THREADS), max_bytes)
 
     @classmethod
     def plan(cls, data: Data, settings: Settings, resources: Resources) -> Plan:
         """The C++ counts what it allocates, so a fit is refused only once it has really passed its limit."""
-        limit, spare = resources.memory_limit, TUNING.spare_bytes + prod(data.X.shape) * data.X.dtype.itemsize
+        limit, threads = resources.memory_limit, min(resources.threads, _MOST_THREADS)
+        spare = TUNING.spare_bytes + prod(data.X.shape) * data.X.dtype.itemsize
         tuning = tuned(replace(TUNING, spare_bytes=spare))
         if limit is None or limit > sys.maxsize:
-            return Plan(cls, tuning, resources.threads)
+            return Plan(cls, tuning, threads)
         sizes = Sizes.of(data, settings)
-        costs = costs_of(sizes)
-        # Targets and weights count, because the estimator may have had to convert them.
-        free = limit - sizes.n_rows * (sizes.target_bytes + 4)
-        if limit >= costs.least:
-            plan = super().plan(data, settings, resources)
-            n_rows = min(plan.tuning.resident_rows, sizes.n_rows)
-            free -= n_rows * sizes.row_bytes if n_rows < sizes.n_rows else 0
-            tuning = _within(tuning, sizes._replace(n_rows=n_rows), free, plan.threads).at_most(
-                resident_rows=plan.tuning.resident_rows, block_cells=plan.tuning.block_cells
-            )
-            return Plan(cls, tuning, plan.threads, free, move_bytes=(limit - costs.standing) // 2)
-        # Too little to stream in. Sorting each node afresh needs no room that grows with the features.
+        costs, converted = costs_of(sizes), sizes.n_rows * sizes.target_bytes
+        # Besides the rows' order, Python holds the targets and weights, which may be converted copies.
+        free = limit - 4 * sizes.n_rows - converted
         row_bytes = _SORTED_ROW_BYTES + _SORTED_OUTPUT_BYTES * len(settings.n_classes)
         sorting = sizes.n_rows * row_bytes + _SORTED_BYTES + 512 * sizes.n_node_sums
-        tuning = _within(tuning, sizes, free, 1)
-        if free >= sorting:
-            tuning = tuning.at_most(spare_bytes=free - sorting)
-        refusal = too_little(min(costs.least, limit - free + sorting), limit, "this fit")
-        return Plan(cls, tuning, 1, free, refusal)
+        if limit >= costs.least:
+            streamed = super().plan(data, settings, replace(resources, threads=threads))
+            n_rows = max(1, min(streamed.tuning.resident_rows, sizes.n_rows // 4))
+            room = free - n_rows * sizes.row_bytes
+            batches = _within(tuning, sizes._replace(n_rows=n_rows), room, streamed.threads)
+            batches = batches.at_most(resident_rows=n_rows, block_cells=streamed.tuning.block_cells)
+            last = Plan(cls, batches, streamed.threads, room, move_bytes=(limit - costs.standing) // 2)
+            if free < converted + sizes.n_rows * (1 + sizes.n_features) and free < sorting:
+                return last
+        else:
+            # Too little to stream in. Sorting each node afresh needs no room that grows with the features.
+            least = min(costs.least, limit - free + sorting)
+            last = Plan(cls, tuning.at_most(spare_bytes=0), 1, free + converted)
+            last = replace(last, fallback=too_little(least, limit, "to be sure of keeping to it, this fit"))
+            last = Plan(cls, _within(tuning, sizes, free + converted, 1), 1, free + converted, last)
+        threads = max(1, min(threads, free // _THREAD_BYTES))
+        return Plan(cls, _within(tuning, sizes, free, threads), threads, free, last)
 
 
 def _within(tuning: Tuning, sizes: Sizes, free: int, threads: int) -> Tuning:
