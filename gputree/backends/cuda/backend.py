@@ -151,7 +151,7 @@ class CudaBackend(LocalBackend):
 
     @cached_property
     def _subtrees(self) -> Subtrees:
-        return Subtrees(self._rows, self._tuning, self.workspace)
+        return Subtrees(self._rows, self._tuning)
 
     @_on_device
     def start(self, rows: Array, n_rows: Array) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from gputree.arrays import AnyArray, Array
 from gputree.backends.cuda.device import limits
 from gputree.backends.cuda.launch import Kernel, Packed, divide_up
-from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.rows import Rows
 from gputree.backends.cuda.structs import (
     CODES,
@@ -38,8 +37,7 @@ _ROWS_PER_BIN_SUM = 2
 class Subtrees:
     """The nodes that were set aside. Its scratch, and a batch's results, each keep to ``histogram_bytes``."""
 
-    def __init__(self, rows: Rows, tuning: Tuning, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, rows: Rows, tuning: Tuning) -> None:
         self._rows, self._settings, self._budget = rows, rows.settings, tuning.histogram_bytes
         shape = len(rows.settings.n_classes), max(rows.settings.n_classes)
         self._node = np.dtype([("node", GROWN_NODE.dtype), ("value", np.float64, shape)])
