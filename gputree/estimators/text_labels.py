@@ -25,9 +25,12 @@ def condense(labels: Array) -> tuple[Array, Array] | None:
     items = words.view((np.void, labels.itemsize))[:, 0]
     sample = np.random.default_rng(0).integers(len(labels), size=_SAMPLE_ROWS)
     known = sample[np.unique(items[sample], return_index=True)[1]]
-    if len(known) > _SAMPLE_ROWS // 2 or not all(isinstance(label, str | bytes) for label in labels[known]):
+    is_text = labels.dtype != object or all(isinstance(label, str) for label in labels[known])
+    if len(known) > _SAMPLE_ROWS // 2 or not is_text:
         return None
 
+    # In this order, places are already class numbers if the sample has every label.
+    known = known[np.argsort(labels[known])]
     entries = words[known]
     columns, table = _telling_columns(entries), np.zeros(1 << _TABLE_BITS, np.int32)
     table[_hash(entries, columns)] = np.arange(len(known))

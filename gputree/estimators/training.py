@@ -237,8 +237,8 @@ def _encode_output(labels: AnyArray) -> tuple[Array, AnyArray]:
         from gputree.estimators.text_labels import condense
 
         if condensed := condense(labels):
-            classes, numbers = _number_labels(condensed[0])
-            return classes, numbers[condensed[1]]
+            (classes, numbers), places = _number_labels(condensed[0]), condensed[1]
+            return classes, places if np.array_equal(numbers, np.arange(len(numbers))) else numbers[places]
     return _number_labels(labels)
 
 
