@@ -218,8 +218,8 @@ class Tree:
             for _ in range(_LEVELS_BETWEEN_CHECKS):
                 values = cells(rows, np.maximum(self.feature.take(nodes), 0))
                 # Children are neighbours and follow their parent, so a row at a leaf stays there.
-                children = self.children_right.take(nodes)
-                children -= self.goes_left(nodes, values)
+                children = self.children_left.take(nodes)
+                children += ~self.goes_left(nodes, values)
                 np.maximum(nodes, children, out=nodes)
             leaves[rows] = nodes
             walking = np.flatnonzero(self.children_left.take(nodes) != LEAF)

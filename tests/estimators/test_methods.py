@@ -145,3 +145,22 @@ def test_every_public_name_exists_and_importing_loads_no_heavy_library():
         "import sys, gputree; print(*{'sklearn', 'cupy', 'matplotlib', 'onnx', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def edited_model(backend):
+    X = np.arange(64.0)[:, None]
+    return DecisionTreeRegressor(max_depth=4, backend=backend).fit(X, X[:, 0]), X
+
+
+def test_a_node_with_no_left_child_is_a_leaf_on_every_backend(backend):
+    model, X = edited_model(backend)
+    model.tree_.children_left[1] = -1
+    assert model.apply(X)[:32].tolist() == [1] * 32
+
+
+@pytest.mark.parametrize(("array", "value"), [("children_left", 0), ("children_left", 10**9), ("feature", 7)])
+def test_a_malformed_tree_never_reaches_a_kernel(cuda, array, value):
+    model, X = edited_model("cuda")
+    getattr(model.tree_, array)[2] = value
+    with pytest.raises(ValueError, match="malformed: node 2"):
+        model.apply(X)

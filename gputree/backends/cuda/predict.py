@@ -100,7 +100,20 @@ def _same_bits(kept: Array, given: Array) -> bool:
     return kept.dtype == given.dtype and np.array_equal(kept.view(bits), given.view(bits))
 
 
+def _check_walkable(tree: Tree) -> None:
+    """A kernel that loops or reads astray would take the whole device down, and a user may edit any array."""
+    inner = np.flatnonzero(tree.children_left >= 0)
+    left, feature, sets = tree.children_left[inner], tree.feature[inner], tree.category_set[inner]
+    sound = (inner < left) & (left < tree.node_count - 1) & (feature >= 0) & (feature < tree.n_features)
+    sound &= np.where(np.isnan(tree.threshold[inner]), sets < tree.n_category_sets, sets == -1) & (sets >= -1)
+    if not sound.all():
+        raise ValueError(f"The tree is malformed: node {inner[sound.argmin()]} points out of range.")
+    if (np.diff(tree.category_offsets, prepend=0, append=len(tree.category_codes)) < 0).any():
+        raise ValueError("The tree is malformed: category_offsets points out of range.")
+
+
 def _upload_tree(tree: Tree) -> dict[str, AnyArray]:
+    _check_walkable(tree)
     # The threshold of a categorical split is NaN, whose key is MISSING_KEY.
     nodes = NODE.on_host(
         tree.node_count,
