@@ -1,5 +1,6 @@
 """The compiled CPU backend's targets, most of them ratios to a peer in the same run."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -142,8 +143,16 @@ def _growth(shape: Shape, runner: Runner) -> Figure:
 def _threads(case: Case, runner: Runner) -> Figure:
     if CORES < 2:
         raise NotRun("the machine has one core")
-    one, two = (case if n == CORES else replace(case, parameters=(("n_jobs", n),)) for n in (1, 2))
-    return ratio_of(one, two)(runner)
+    require(case.builder)
+    return runner.call(_one_against_two, runner.folder(case.dataset), case.max_depth, runner.repeats)
+
+
+def _one_against_two(folder: Path, max_depth: int, repeats: int) -> Figure:
+    """They take turns, since a shared machine's speed drifts by more than the margin that is judged."""
+    rows = read(folder)
+    models = [BUILDERS[BUILDER].new_tree(rows.classes, max_depth, n_jobs=n).model for n in (1, 2)]
+    turns = [[timed(partial(model.fit, rows.X, rows.y)) for model in models] for _ in range(1 + 2 * repeats)]
+    return quotient(*map(statistics.median, zip(*turns, strict=True)))
 
 
 def _memory(name: str, what: str, case: Case) -> Target:

@@ -108,7 +108,14 @@ def _series_field(series: Any, column: str) -> Field:
 
 def _to_arrow(series: Any) -> Any:
     # narwhals would join Arrow's chunks, and lose the order of levels that they list apart.
-    return series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
+    if series.implementation.is_pyarrow():
+        return series.to_native()
+    values = series.to_arrow()
+    if series.implementation.is_polars() and pa.types.is_dictionary(values.type) and not values.type.ordered:
+        # Older releases do not mark an Enum as ordered.
+        ordered = series.dtype == nw.Enum
+        return pa.DictionaryArray.from_arrays(values.indices, values.dictionary, ordered=ordered)
+    return values
 
 
 def _with_used_categories(series: Any) -> pa.DictionaryArray:

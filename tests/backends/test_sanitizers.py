@@ -13,8 +13,10 @@ SANITIZERS = {
     "asan": "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all",
     "tsan": "-fsanitize=thread",
 }
-# Python does not free everything at its exit, and the tests fork and ask for too much memory.
-OPTIONS = {"asan": "detect_leaks=0", "tsan": "halt_on_error=1 die_after_fork=0"}
+# Python does not free everything at its exit, and the tests ask for too much memory.
+OPTIONS = {"asan": "detect_leaks=0", "tsan": "halt_on_error=1"}
+# The thread sanitizer does not support new threads after a process with threads has forked.
+LEFT_OUT = {"asan": [], "tsan": ["-k", "not forked"]}
 
 
 @pytest.mark.parametrize("name", SANITIZERS)
@@ -46,4 +48,5 @@ def test_no_sanitizer_finds_a_fault(name, tmp_path):
     files = [path.relative_to(ROOT) for path in sorted(ROOT.glob("tests/backends/test_cpu*.py"))]
     assert files
     # Uncaptured, since a sanitizer ends the process as soon as it has written its report.
-    run(sys.executable, "-m", "pytest", "--capture=no", "--exitfirst", *files, cwd=source, **variables)
+    options = ["--capture=no", "--exitfirst", *LEFT_OUT[name]]
+    run(sys.executable, "-m", "pytest", *options, *files, cwd=source, **variables)

@@ -22,6 +22,15 @@ def test_a_large_array_arrives_whole_through_two_buffers(view, threads):
     assert_array_equal(to_device(X, 170_000, threads).get(), X, strict=True)
 
 
+def test_a_pinned_buffer_does_not_grow_with_a_column(emulated_gpu, monkeypatch):
+    from gputree.backends.cuda.transfer import cupy, to_device
+
+    sizes, allocate = [], cupy.cuda.alloc_pinned_memory
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", lambda size: sizes.append(size) or allocate(size))
+    to_device(np.zeros((1 << 20, 2), order="F"), 1 << 16)
+    assert sizes == [8 << 16] * 2
+
+
 def test_an_interrupted_upload_keeps_its_buffers_until_the_device_has_read_them(emulated_gpu, monkeypatch):
     from gputree.backends.cuda.transfer import to_device
 

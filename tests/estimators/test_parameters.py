@@ -97,10 +97,11 @@ def test_fitted_attributes_say_what_ran(classifier, backend):
     assert (model.backend_, model.max_features_, model.n_features_in_, model.n_outputs_) == (backend, 2, 4, 1)
 
 
-def test_verbose_shows_progress_on_stderr(capsys):
-    DecisionTreeRegressor(max_depth=2).fit(*noisy_regression())
+@pytest.mark.parametrize(("backend", "unit"), [("numpy", "level/s"), ("cpu", "row/s")], indirect=["backend"])
+def test_verbose_shows_progress_on_stderr(capsys, backend, unit):
+    DecisionTreeRegressor(max_depth=2, backend=backend).fit(*noisy_regression())
     assert capsys.readouterr() == ("", "")
-    DecisionTreeRegressor(max_depth=2, verbose=True).fit(*noisy_regression())
+    DecisionTreeRegressor(max_depth=2, backend=backend, verbose=True).fit(*noisy_regression())
     out, err = capsys.readouterr()
     assert out == ""
-    assert "level" in err
+    assert unit in err

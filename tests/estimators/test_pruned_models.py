@@ -69,7 +69,8 @@ def assert_agrees_with_a_grid_search(model, plain, X, y, sample_weight=None, gro
 
     def part(rows):
         weights = None if sample_weight is None else sample_weight[rows]
-        return X.iloc[rows] if hasattr(X, "iloc") else X[rows], y[rows], weights
+        table = X.tocsr() if sparse.issparse(X) else X
+        return X.iloc[rows] if hasattr(X, "iloc") else table[rows], y[rows], weights
 
     def score(alpha, train, test):
         *held_out, weights = part(test)

@@ -30,8 +30,10 @@ class Arena:
         arena = _idle.pop(cupy.cuda.runtime.getDevice(), None) or cls()
         if (size := min(arena._needed, most_bytes)) != arena._size:
             arena._block, arena._size = None, 0
-            with suppress(cupy.cuda.memory.OutOfMemoryError):
-                arena._block, arena._size = arena._pool.malloc(size), size
+            # Not from the pool, which could cut it from a far larger block and never give that back. The
+            # driver's error for a full device is a RuntimeError. Its freeing waits for running kernels.
+            with suppress(MemoryError, RuntimeError), cupy.cuda.using_allocator(None):
+                arena._block, arena._size = cupy.cuda.alloc(size), size
         return arena
 
     def keep(self) -> None:

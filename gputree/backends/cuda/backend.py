@@ -13,7 +13,13 @@ from gputree.backends.cuda import predict, summary
 from gputree.backends.cuda.arena import idle_bytes
 from gputree.backends.cuda.bin import choose_bins, list_rows
 from gputree.backends.cuda.device import limits
-from gputree.backends.cuda.histogram import DeviceCache, accumulate, build_histogram, upload_histogram
+from gputree.backends.cuda.histogram import (
+    PAIR_BYTES,
+    DeviceCache,
+    accumulate,
+    build_histogram,
+    upload_histogram,
+)
 from gputree.backends.cuda.launch import Packed
 from gputree.backends.cuda.memory import Workspace
 from gputree.backends.cuda.partition import (
@@ -71,8 +77,6 @@ Download = Callable[[Scorer, Packed | None, Array], dict[str, Array]]
 
 # MAX_SORTED of kernels/cuda/sorted_list.cuh.
 _MAX_SORTED = 256
-# A pair's candidate, set and tables.
-_PAIR_BYTES = 128
 # An open bin's member, with its share of the round's lists.
 _MEMBER_BYTES = 32
 # Chosen by counting bytes and blocks, not by timing a GPU.
@@ -253,7 +257,7 @@ class CudaBackend(LocalBackend):
         self, scorer: Scorer, places: Array, features: Array, thresholds: Array | None = None
     ) -> None:
         n_bins = np.diff(self.bins.offsets)[features].sum(axis=1)
-        node_bytes = n_bins * self.criterion.bin_bytes + _PAIR_BYTES * features.shape[1]
+        node_bytes = n_bins * self.criterion.bin_bytes + PAIR_BYTES * features.shape[1]
         for part, own in self._batches(places, features, node_bytes):
             nodes, drawn = (
                 scorer.frontier.nodes[places[part]],

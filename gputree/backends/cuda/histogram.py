@@ -14,7 +14,7 @@ from gputree.backends.cuda.transfer import int32, upload
 from gputree.backends.histogram import Histogram, pairs_of
 from gputree.backends.interface import Backend, Frontier
 from gputree.backends.plan import Tuning
-from gputree.backends.search import Batch, Subtraction
+from gputree.backends.search import Batch, Subtraction, features_of
 from gputree.criteria import Criterion
 
 _HISTOGRAM, _ACCUMULATE = Kernel("histogram.cu", "histogram"), Kernel("histogram.cu", "accumulate")
@@ -25,6 +25,8 @@ _SMALL_NODE_THREADS = 64
 _BLOCKS_PER_MULTIPROCESSOR = 8
 # A block clears and flushes all its bins, so it should have several rows for each.
 _MIN_TILE_ROWS = 2048
+# A pair's candidate, sets and tables.
+PAIR_BYTES = 144
 # Two buffers take turns as the cache. One that is too small is made again, with room for some levels more.
 _CACHE_GROWTH = 64
 
@@ -144,6 +146,10 @@ class DeviceCache(Subtraction):
     def next_level(self) -> None:
         super().next_level()
         self._parent_sums, self._kept_sums = self._kept_sums, self._parent_sums
+
+    def node_bytes(self, frontier: Frontier) -> int:
+        """With its pairs' scratch, which outweighs the sums of features that have few bins."""
+        return super().node_bytes(frontier) + PAIR_BYTES * features_of(frontier, len(self._widths)).shape[1]
 
     def plan(self, frontier: Frontier, wanted: Array, batch_bytes: int) -> list[Batch]:
         batches, criterion = super().plan(frontier, wanted, batch_bytes), self._criterion

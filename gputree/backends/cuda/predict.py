@@ -89,7 +89,9 @@ def _kept_tree(tree: Tree) -> dict[str, Any]:
     kept = by_device.get(device)
     # CuPy's pool hands a dropped array's memory to later work on the stream that it was made on.
     if kept is None or kept.stream != stream.ptr or not all(map(_same_bits, kept.sources, arrays)):
-        kept = _KeptTree(_upload_tree(tree), [np.array(array) for array in arrays], stream.ptr)
+        # Cut from a large idle block of the pool, it would keep all of that from the driver.
+        with cupy.cuda.using_allocator(None):
+            kept = _KeptTree(_upload_tree(tree), [np.array(array) for array in arrays], stream.ptr)
         stream.synchronize()  # before another thread's default stream can read it
         by_device[device] = kept
     return kept.model

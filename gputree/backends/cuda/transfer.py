@@ -34,7 +34,10 @@ def to_device(array: AnyArray, chunk_cells: int, threads: int = 1) -> AnyArray:
         return to_device(array.T, chunk_cells, threads).T
     if array.nbytes <= _STAGED_BYTES:
         return cupy.asarray(array, order="C")
-    return _through_pinned_buffers(array, min(chunk_cells, _PINNED_BYTES // array.itemsize), threads)
+    # A "row" of a transposed matrix is a whole column, which no buffer should have to hold.
+    cells = array.reshape(-1) if array.flags.c_contiguous else array
+    copy = _through_pinned_buffers(cells, min(chunk_cells, _PINNED_BYTES // array.itemsize), threads)
+    return copy.reshape(array.shape)
 
 
 def _through_pinned_buffers(array: Array, chunk_cells: int, threads: int) -> AnyArray:

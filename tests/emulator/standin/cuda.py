@@ -105,6 +105,10 @@ def get_allocator():
     return _thread_allocator.get() or _process_allocator
 
 
+def alloc(size):
+    return get_allocator()(size)
+
+
 def set_allocator(allocator=None):
     global _process_allocator
     if _thread_allocator.get():
