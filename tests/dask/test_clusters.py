@@ -33,7 +33,7 @@ def test_a_worker_that_dies_in_any_phase_changes_nothing(monkeypatch):
     def fetch_and_kill(pool, handles):
         fetches.append(handles[0].key)
         # Once in the third level, and once while the subtrees are being finished.
-        phase = "subtrees" if "finish_batch" in handles[0].key else len(fetches)
+        phase = "subtrees" if "finish_batch" in str(handles[0].key) else len(fetches)
         if phase in (16, "subtrees") and phase not in killed:
             killed.append(phase)
             holder = max(client.has_what().items(), key=lambda held: len(held[1]))[0]

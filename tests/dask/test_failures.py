@@ -116,3 +116,16 @@ def test_a_worker_that_comes_in_time_is_used(cluster):
 
 def test_a_score_needs_no_client():
     assert new_model().fit(ROWS, LABELS).score(X, Y) == 1
+
+
+def test_dask_keeps_every_step_beside_its_rows(client):
+    """It sends a task that it finds "rootish" to any idle worker, and its inputs after it."""
+    pool = DaskPool(client)
+    shard = pool.submit(np.zeros, 10)
+    steps = [pool.submit(len, shard) for _ in range(20)]
+    assert list(pool.fetch(steps)) == [10] * 20
+
+    def any_rootish(keys, dask_scheduler):
+        return any(dask_scheduler.is_rootish(dask_scheduler.tasks[key]) for key in keys)
+
+    assert not client.run_on_scheduler(any_rootish, [step.key for step in steps])
