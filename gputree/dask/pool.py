@@ -101,7 +101,7 @@ class DaskPool:
 
     def _submit(self, function: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Future:
         futures = [value for value in arguments if isinstance(value, Future)]
-        # As a tuple, it is a task group of its own. Dask takes a group of many tasks with few inputs for readers
+        # As a tuple, it is a task group of its own. Dask takes a large group with few inputs for readers
         # of data, and sends each to any idle worker, here with a whole shard.
         key = (f"gputree_{funcname(function).strip('_')}-{uuid4().hex}", 0)
         # Dask takes a large argument for a user's data sent by mistake. Ours is a merged histogram.
