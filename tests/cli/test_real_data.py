@@ -38,7 +38,8 @@ def test_adult_has_its_spaces_trimmed_and_its_question_marks_missing(command):
     out = command.ok(
         "fit --no-header --target column15 --max-depth 1 --score none --out m", shared_file("adult-train.csv")
     ).out
-    assert saved_columns()["column10"].categories == ("Female", "Male")
+    # The model keeps the values of only the column that it splits.
+    assert saved_columns()["column8"].categories[:2] == ("Husband", "Not-in-family")
     assert "8 values, 1,836 missing ('?')" in out
     result = command.ok("predict m --no-header", shared_file("adult-test.csv"))
     assert (len(result.predictions), result.err) == (16_281, "")
